@@ -1,0 +1,1 @@
+"""Judge: pure functions from measurements to summaries and changes."""

@@ -1,0 +1,1 @@
+"""A small training repository with slowdowns in its history."""

@@ -1,0 +1,1 @@
+"""Measure: checkouts, launches, the in-process agent and the standard probes."""

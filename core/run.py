@@ -1,0 +1,125 @@
+"""A run: one probe, at one commit, on one machine, in one launch.
+
+These classes are the journal's format (docs/store.md). A new field needs a default, so that
+files written earlier still open.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Scalar = str | int | float | bool
+Params = Mapping[str, Scalar]
+CountSource = Literal["override", "timer", "data loader", "model input"]
+FailureKind = Literal[
+    "crash", "timeout", "out of memory", "no steps", "no gpu", "foreign code", "setup"
+]
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    parents: tuple[str, ...]
+    subject: str
+    date: datetime
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A kind of hardware. Series are keyed by `name`, which never comes from the host name."""
+
+    name: str
+    cpu: str
+    memory: int
+    gpu: str | None = None
+    gpu_count: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    """One figure in base units, with the samples behind it."""
+
+    metric: str
+    unit: str
+    value: float
+    samples: tuple[float, ...] = ()
+    params: Params = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Every step of a training run in order, by column. A count that is unknown is None."""
+
+    index: tuple[int, ...]
+    seconds: tuple[float, ...]
+    samples: tuple[int | None, ...]
+    tokens: tuple[int | None, ...]
+    minibatches: tuple[int | None, ...]
+    # A paused step held an evaluation or a checkpoint.
+    phase: tuple[Literal["warm-up", "timed", "paused"], ...]
+    clock: str
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What one step did: the evidence behind the sample count."""
+
+    count_source: CountSource | None = None
+    input_shape: tuple[int, ...] | None = None
+    parameters: int | None = None
+    minibatches: int | None = None
+    samples: int | None = None
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What a run ran on, beyond its machine's kind."""
+
+    software: Mapping[str, str] = field(default_factory=dict)
+    packages: Mapping[str, str] = field(default_factory=dict)
+    settings: Params = field(default_factory=dict)
+    # Facts that change from run to run: clocks, throttling, other users of the GPU.
+    gpu: Params = field(default_factory=dict)
+    # A digest of each lock file in the commit.
+    locks: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: FailureKind
+    message: str
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What a launch found out."""
+
+    results: tuple[Result, ...] = ()
+    steps: Steps | None = None
+    workload: Workload | None = None
+    environment: Environment = field(default_factory=Environment)
+    notes: tuple[str, ...] = ()
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    probe: str
+    kind: Literal["project", "standard"]
+    command: str
+    # A digest of what the probe measures. Where it changes, a series has a break.
+    definition: str
+    commit: Commit | None
+    machine: Machine
+    started: datetime
+    seconds: float
+    measurement: Measurement
+    # A digest of how the launch was set up. A failure is tried again when it changes.
+    attempt: str = ""
+    asked_steps: int | None = None
+    remote: str | None = None
+    # False where the code was not exactly the commit's.
+    in_series: bool = True

@@ -1,0 +1,80 @@
+"""What each metric means, and how its values are written for people."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pacekeeper.run import Params
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: str
+    better: Literal["higher", "lower"]
+    # Whether its changes are flagged. The others repeat a flagged metric, or are too noisy.
+    flagged: bool = False
+
+
+METRICS = {
+    "throughput": Metric("Throughput", "samples/s", "higher", flagged=True),
+    "token_throughput": Metric("Token throughput", "tokens/s", "higher"),
+    "step_time": Metric("Step time", "s", "lower", flagged=True),
+    "minibatch_time": Metric("Time per minibatch", "s", "lower"),
+    "bandwidth": Metric("Memcpy bandwidth", "B/s", "higher", flagged=True),
+    "cache_bandwidth": Metric("Copy rate within the cache", "B/s", "higher"),
+    "peak_memory": Metric("Peak memory", "B", "lower"),
+    "time_to_first_step": Metric("Time to the first step", "s", "lower"),
+    "pause_time": Metric("Evaluation and checkpoints", "s", "lower"),
+}
+
+_DECIMAL = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
+_PREFIXES = {
+    "s": ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")),
+    "B": ((2.0**40, "Ti"), (2.0**30, "Gi"), (2.0**20, "Mi"), (2.0**10, "Ki"), (1.0, "")),
+    "B/s": _DECIMAL,
+    "FLOP/s": _DECIMAL,
+}
+
+
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    """The divisor and the unit in which `value` reads best: (0.001, "ms") for 0.02 s."""
+    prefixes = _PREFIXES.get(unit)
+    if not prefixes or not value:
+        return 1.0, unit
+    divisor, prefix = next((p for p in prefixes if abs(value) >= p[0]), prefixes[-1])
+    return divisor, prefix + unit
+
+
+def three_digits(value: float) -> str:
+    if not value:
+        return "0"
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def quantity(value: float, unit: str) -> str:
+    divisor, scaled_unit = scale_for(float(f"{value:.3g}"), unit)
+    return f"{three_digits(value / divisor)} {scaled_unit}".rstrip()
+
+
+def size(count: int) -> str:
+    """An exact size, such as 256 MiB."""
+    divisor, unit = scale_for(count, "B")
+    return f"{count / divisor:g} {unit}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def describe_params(params: Params) -> str:
+    """A series' parameters in a few words: "host to device, pinned, 256 MiB, version 1"."""
+
+    def describe(name: str, value: object) -> str:
+        if name == "bytes" and isinstance(value, int):
+            return size(value)
+        return value if isinstance(value, str) else f"{name.replace('_', ' ')} {value}"
+
+    in_order = sorted(params.items(), key=lambda item: (not isinstance(item[1], str), item[0]))
+    return ", ".join(describe(name, value) for name, value in in_order)

@@ -1,0 +1,1 @@
+"""Keep: the journal, the DuckDB database that follows it, and queries."""
