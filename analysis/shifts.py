@@ -1,4 +1,4 @@
-"""Find lasting shifts in a series of measurements."""
+"""Find lasting shifts in a series of measurements. docs/detector.md explains the method."""
 
 import math
 from collections.abc import Sequence
@@ -6,46 +6,116 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-SETTLED_POINTS = 5
+from pacekeeper.analysis.candidates import propose_cuts
+from pacekeeper.analysis.creep import find_creeps
+from pacekeeper.analysis.robust import Points, median
+from pacekeeper.analysis.segmentation import (
+    SETTLED_POINTS,
+    falls_short,
+    large_cuts,
+    significant_cuts,
+)
+
+# With fewer points the noise is unknown, and only a jump that noise rarely makes is reported.
+FEWEST_POINTS = 4
+BLIND_JUMP = 0.3
+# Equal values do not prove that there is no noise: assume at least this share of the threshold,
+# and with a threshold of zero, more than rounding error.
+LEAST_NOISE_SHARE = 0.1
+ROUNDING_NOISE = 1e-9
+# Where there are zeros or negative values, the scale turns linear below this share of a typical
+# value. At the typical value it is within 3% of logarithmic.
+LINEAR_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Shift:
     """A lasting move of a series from one level to another."""
 
-    index: int
-    before: float
+    index: int  # the first point with the new value; for creep, where the drift ends
+    before: float  # the median before, in the values' unit
     after: float
+    p_value: float  # allows for the search
+    provisional: bool  # the series ends with fewer than five points on the new level
+    start: int | None = None  # for creep only: the first point of the drift
+
+
+@dataclass(frozen=True, order=True)
+class _Move:
+    """The points over which the level moves: for a step, `start` equals `end`."""
+
+    start: int
+    end: int
     p_value: float
-    provisional: bool
-    start: int | None = None
 
 
 def find_shifts(values: Sequence[float], threshold: float = 0.02) -> list[Shift]:
-    """Return the shifts of at least `threshold` (relative), oldest first."""
-    raw = np.asarray(values, dtype=np.float64)
-    if len(raw) < 4:
+    """The shifts of at least `threshold` (relative), oldest first.
+
+    Values that are not finite are gaps: they are skipped, and keep their place in the indices.
+    """
+    series = np.asarray(values, dtype=np.float64)
+    places = np.flatnonzero(np.isfinite(series))
+    known = series[places]
+    if len(known) < 2 or known.min() == known.max():
         return []
-    points = np.log(raw) if raw.min() > 0 else raw
-    noise = max(1.05 * float(np.median(np.abs(np.diff(points)))), 1e-9)
-    bounds = [0, *_split(points / noise), len(raw)]
-    levels = [float(np.median(raw[a:b])) for a, b in pairwise(bounds)]
+    points = _log_scale(known)
+    moves = _find_moves(points, threshold) if len(points) >= FEWEST_POINTS else _blind_jump(points)
+    lows = [0, *(move.end for move in moves)]
+    highs = [*(move.start for move in moves), len(known)]
+    levels = [median(known[low:high]) for low, high in zip(lows, highs, strict=True)]
     return [
-        Shift(index, before, after, 0.01, len(raw) - index < SETTLED_POINTS)
-        for index, (before, after) in zip(bounds[1:-1], pairwise(levels), strict=True)
-        if abs(after - before) > threshold * abs(before)
+        Shift(
+            index=int(places[move.end]),
+            before=before,
+            after=after,
+            p_value=move.p_value,
+            provisional=len(known) - move.end < SETTLED_POINTS,
+            start=int(places[move.start]) if move.start < move.end else None,
+        )
+        for move, (before, after) in zip(moves, pairwise(levels), strict=True)
+        if after != before and abs(after - before) >= threshold * abs(before)
     ]
 
 
-def _split(points: NDArray[np.float64]) -> list[int]:
-    size = len(points)
-    if size < 2:
+def _log_scale(values: Points) -> Points:
+    """A scale on which equal ratios are equal distances, as far as the values allow."""
+    if values.min() > 0:
+        return np.log(values)
+    sizes = np.abs(values)
+    with np.errstate(divide="ignore"):
+        logs = np.log(sizes) - math.log(median(sizes[sizes > 0])) - math.log(LINEAR_SHARE)
+    # The inverse hyperbolic sine, taken through logarithms so that no ratio can overflow.
+    scaled: Points = np.sign(values) * np.logaddexp(logs, np.logaddexp(0, 2 * logs) / 2)
+    return scaled
+
+
+def _blind_jump(points: Points) -> list[_Move]:
+    """The cut, if any, that leaves a very large gap between all earlier and all later points."""
+    gap, cut = max((_gap(points[:cut], points[cut:]), cut) for cut in range(1, len(points)))
+    # Only the order of so few points can be tested, and it proves next to nothing.
+    return [_Move(cut, cut, 1 / len(points))] if gap >= math.log(1 + BLIND_JUMP) else []
+
+
+def _gap(left: Points, right: Points) -> float:
+    return float(max(right.min() - left.max(), left.min() - right.max()))
+
+
+def _find_moves(points: Points, threshold: float) -> list[_Move]:
+    least_noise = max(LEAST_NOISE_SHARE * threshold, ROUNDING_NOISE)
+    # The threshold comes last, because creep is made of steps that do not pass it.
+    cuts = significant_cuts(points, propose_cuts(points, least_noise), least_noise)
+    if not cuts:
         return []
-    left = np.arange(1, size)
-    gain = np.cumsum(points - points.mean())[:-1] ** 2 * size / (left * (size - left))
-    cut = int(gain.argmax()) + 1
-    if gain[cut - 1] < 25 + 2 * math.log(size):
-        return []
-    return [*_split(points[:cut]), cut, *(cut + later for later in _split(points[cut:]))]
+    creeps = []
+    for creep in find_creeps(points, list(cuts), least_noise):
+        if not falls_short(creep.rise, threshold):
+            creeps.append(_Move(creep.start, creep.end, min([cuts.pop(c) for c in creep.cuts])))
+            points = points - creep.heights(len(points))
+    steps = [
+        _Move(cut, cut, cuts[cut])
+        for cut in large_cuts(points, list(cuts), threshold)
+        if not any(creep.start <= cut <= creep.end for creep in creeps)
+    ]
+    return sorted(creeps + steps)

@@ -1,0 +1,71 @@
+"""Propose, generously, the places where a series may have changed level."""
+
+import math
+
+import numpy as np
+
+from pacekeeper.analysis.robust import MEDIAN_DEVIATE, Points, despike, jitter, median, ranks
+
+# The shortest level that is looked for; each further window is twice as wide.
+NARROWEST_WINDOW = 3
+# A typical contrast, or a typical difference between neighbours, takes about this many to read.
+ENOUGH_SAMPLES = 20
+# Noise peaks at sqrt(2 ln n) deviations. The bar is this much lower, as a false candidate only
+# costs time and a missed one is lost.
+GENEROSITY = 0.5
+
+
+def propose_cuts(points: Points, least_noise: float) -> list[int]:
+    """Split the series at its sharpest contrast, and each part likewise, until all are flat."""
+    bar = math.sqrt(2 * math.log(len(points))) - GENEROSITY
+    smooth = despike(points)
+    cuts, pending = [], [(0, len(points))]
+    while pending:
+        low, high = pending.pop()
+        if np.ptp(points[low:high]) == 0:
+            continue
+        order = ranks(points[low:high])
+        contrast, offset = _sharpest_contrast(order / order.std())
+        if contrast < bar:
+            # Ranks cannot see a short level, however far off it lies. Values can, but their tails
+            # may be exponential, and such noise peaks at the square of the Gaussian bar over 2.
+            nearby = points[max(0, min(low, high - ENOUGH_SAMPLES)) : max(high, ENOUGH_SAMPLES)]
+            noise = max(jitter(nearby), least_noise)
+            contrast, offset = _sharpest_contrast(smooth[low:high] / noise)
+            if contrast < bar**2 / 2:
+                continue
+        cuts.append(low + offset)
+        pending += [(low, low + offset), (low + offset, high)]
+    return sorted(cuts)
+
+
+def _sharpest_contrast(scores: Points) -> tuple[float, int]:
+    """The largest difference between two adjacent windows, in standard errors, and its place."""
+    size = len(scores)
+    sums = np.concatenate(([0.0], np.cumsum(scores - scores.mean())))
+    best, unit, width = (0.0, 1), 1.0, NARROWEST_WINDOW
+    while width < NARROWEST_WINDOW * size:
+        contrasts = _contrasts(sums, width)
+        if size >= ENOUGH_SAMPLES * width:
+            # Correlated or skewed noise makes every contrast larger than theory says.
+            unit = max(1.0, median(contrasts[::width]) / MEDIAN_DEVIATE)
+        peak = int(contrasts.argmax())
+        best = max(best, (float(contrasts[peak]) / unit, peak + 1))
+        width *= 2
+    return best
+
+
+def _contrasts(sums: Points, width: int) -> Points:
+    """At each cut, how far the means of the `width` points on either side lie apart."""
+    size = len(sums) - 1
+    width = min(width, size - 1)
+    # A window that would pass an end stops there.
+    weights = np.full(size - 1, 1 / width)
+    weights[:width] = 1 / np.arange(1, width + 1)
+    before = sums[1:-1].copy()
+    before[width:] -= sums[1 : size - width]
+    after = sums[-1] - sums[1:-1]
+    after[:-width] = sums[width + 1 : -1] - sums[1 : size - width]
+    gap = after * weights[::-1] - before * weights
+    contrasts: Points = np.abs(gap) / np.sqrt(weights + weights[::-1])
+    return contrasts

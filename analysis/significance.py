@@ -1,0 +1,141 @@
+"""How likely noise alone is to make two neighbouring levels differ as they do."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacekeeper.analysis.robust import Points, median, ranks
+
+# Residuals are clipped at a multiple of their upper quartile (4.6 deviations of Gaussian noise),
+# so that one wild launch does not hide a step.
+CLIP_QUARTILES = 4.0
+# Keeps the discount finite on a series that only wanders.
+MOST_CORRELATION = 0.95
+# Noise that got this share of the way to a level shows that it could get all the way.
+NEAR_MISS = 0.6
+# The assumed tail has the noise's own width in a series of up to this many points, and stops
+# changing at the length of the labelled series that it was fitted on.
+SHORT_SERIES = 25
+LONG_SERIES = 500
+# A level at either end has one place to be, but is looked at anew with every commit. Each of its
+# points counts as this many tries, which has a single point stand 14 deviations off.
+TRIES_PER_END_POINT = 4
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Two neighbouring levels, and what is known of the noise around them."""
+
+    left: Points
+    right: Points
+    earlier: Points  # residuals just before `left`, each from its own level
+    later: Points  # the same after `right`
+    levels: int  # how many levels were fitted to all of these points
+    opens_series: bool
+    closes_series: bool
+
+
+def p_value(boundary: Boundary, series_size: int, least_noise: float) -> float:
+    """The chance of such a boundary anywhere in a flat series, approximately.
+
+    Ranks assume nothing but need long levels. For short ones, a t-test must find the step large
+    and the run test must find that it is no streak of outliers.
+    """
+    left, right = boundary.left - median(boundary.left), boundary.right - median(boundary.right)
+    residuals = np.concatenate((boundary.earlier, left, right, boundary.later))
+    freedom = len(residuals) - boundary.levels
+    if freedom < 1:
+        return 1.0
+    quartile = float(np.sort(np.abs(residuals))[3 * (len(residuals) - 1) // 4])
+    limit = max(CLIP_QUARTILES * quartile, least_noise)
+    residuals, left, right = (part.clip(-limit, limit) for part in (residuals, left, right))
+    noise = max(math.sqrt(residuals @ residuals / freedom), least_noise)
+    redundancy = _redundancy(left, right)
+
+    step = median(boundary.right) + right.mean() - median(boundary.left) - left.mean()
+    error = math.sqrt(_step_variance(left, right, noise) * redundancy)
+    by_size = series_size * _student_tails(step / error, freedom)
+    by_run = _run_test(boundary, noise, redundancy, series_size)
+    by_rank = series_size * _rank_test(boundary, redundancy)
+    return min(1.0, by_rank, max(by_size, by_run))
+
+
+def _redundancy(left: Points, right: Points) -> float:
+    """How many of these correlated points are worth one independent point."""
+    # Without the slopes taken out, creep would pass for correlated noise.
+    residuals = np.concatenate((_without_slope(left), _without_slope(right)))
+    power = float(residuals @ residuals)
+    correlation = float(residuals[1:] @ residuals[:-1]) / power if power else 0.0
+    correlation = min(max(correlation, 0.0), MOST_CORRELATION)
+    return (1 + correlation) / (1 - correlation)
+
+
+def _without_slope(points: Points) -> Points:
+    time = np.arange(len(points)) - (len(points) - 1) / 2
+    slope = float(time @ points / (time @ time)) if len(points) > 2 else 0.0
+    return points - float(points.mean()) - slope * time
+
+
+def _step_variance(left: Points, right: Points, noise: float) -> float:
+    """By the shared noise or by each side's own, whichever is the more careful."""
+    shared = noise**2 * (1 / len(left) + 1 / len(right))
+    return max(shared, float(left @ left / len(left) ** 2 + right @ right / len(right) ** 2))
+
+
+def _student_tails(score: float, freedom: int) -> float:
+    """Both tails of Student's t, by Wallace's normal approximation."""
+    return _normal_tails(math.sqrt((freedom - 0.5) * math.log1p(score**2 / freedom)))
+
+
+def _normal_tails(score: float) -> float:
+    return math.erfc(abs(score) / math.sqrt(2))
+
+
+def _rank_test(boundary: Boundary, redundancy: float) -> float:
+    """The Mann-Whitney test, discounted for correlation."""
+    order = ranks(np.concatenate((boundary.left, boundary.right)))
+    left, right = order[: len(boundary.left)], order[len(boundary.left) :]
+    error = float(order.std()) * math.sqrt((1 / len(left) + 1 / len(right)) * redundancy)
+    return _normal_tails(float(right.mean() - left.mean()) / error) if error else 1.0
+
+
+def _run_test(boundary: Boundary, noise: float, redundancy: float, series_size: int) -> float:
+    """The chance that outliers, falling side by side, make up the shorter level."""
+    is_right = len(boundary.right) <= len(boundary.left)
+    run, base = (boundary.right, boundary.left) if is_right else (boundary.left, boundary.right)
+    level = median(base)
+    direction = math.copysign(1.0, median(run) - level)
+    distances = np.sort(direction * (run - level))[::-1]
+    precedents = direction * np.concatenate((boundary.earlier, base - level, boundary.later))
+
+    at_end = boundary.closes_series if is_right else boundary.opens_series
+    tries = min(series_size, TRIES_PER_END_POINT * len(run)) if at_end else series_size
+    # A long history holds bursts that came and went, so a level inside it must stand further off.
+    # It also shows what outliers there are, so less needs to be assumed about the newest points.
+    stretch = (min(max(series_size, SHORT_SERIES), LONG_SERIES) / SHORT_SERIES) ** (1 / 3)
+    width = noise / stretch if at_end and is_right else noise * stretch
+    chances = _outlier_chances(distances, precedents, width)
+    return tries * math.exp(-_surprise(chances) / redundancy)
+
+
+def _outlier_chances(distances: Points, precedents: Points, width: float) -> Points:
+    """How often noise goes each distance: as seen so far, but at least as a heavy tail would."""
+    seen = 1 - np.searchsorted(np.sort(precedents), NEAR_MISS * distances) / len(precedents)
+    # The upper tail of Student's t with two degrees of freedom.
+    assumed = (1 - distances / np.hypot(math.sqrt(2) * width, distances)) / 2
+    chances: Points = np.maximum(seen, assumed)
+    return chances
+
+
+def _surprise(chances: Points) -> float:
+    """Minus the log of Chernoff's bound on most points going so far, given the furthest first."""
+    size = len(chances)
+    # Two outliers beside an ordinary point are no level.
+    fewest = max(min(size, 3), size // 2 + 1)
+    tiny = np.finfo(np.float64).eps
+    share = np.arange(fewest, size + 1) / size
+    chance = chances[fewest - 1 :].clip(tiny, 1 - tiny)
+    divergence = share * np.log(share / chance)
+    divergence += (1 - share) * np.log((1 - share + tiny) / (1 - chance))
+    return size * float(np.where(share > chance, divergence, 0.0).max())
