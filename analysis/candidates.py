@@ -13,6 +13,8 @@ ENOUGH_SAMPLES = 20
 # Noise peaks at sqrt(2 ln n) deviations. The bar is this much lower, as a false candidate only
 # costs time and a missed one is lost.
 GENEROSITY = 0.5
+# Contrasts that are typically larger than this come from frequent steps, not from noise.
+MOST_INFLATION = 3.0
 
 
 def propose_cuts(points: Points, least_noise: float) -> list[int]:
@@ -48,7 +50,7 @@ def _sharpest_contrast(scores: Points) -> tuple[float, int]:
         contrasts = _contrasts(sums, width)
         if size >= ENOUGH_SAMPLES * width:
             # Correlated or skewed noise makes every contrast larger than theory says.
-            unit = max(1.0, median(contrasts[::width]) / MEDIAN_DEVIATE)
+            unit = min(max(1.0, median(contrasts[::width]) / MEDIAN_DEVIATE), MOST_INFLATION)
         peak = int(contrasts.argmax())
         best = max(best, (float(contrasts[peak]) / unit, peak + 1))
         width *= 2

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pacekeeper.analysis.robust import Points, despike, jitter, median
+from pacekeeper.analysis.significance import FALSE_ALARM_RATE, redundancy
 
 # A quicker move has a few commits to blame, and is better shown as steps.
 SHORTEST_CREEP = 8
@@ -26,6 +27,7 @@ class Creep:
     start: int  # the first point off the old level
     end: int  # the first point on the new level
     rise: float
+    p_value: float
     cuts: tuple[int, ...]  # the cuts that it replaces
 
     def heights(self, size: int) -> Points:
@@ -33,46 +35,66 @@ class Creep:
         return np.interp(np.arange(size), (self.start - 1, self.end), (0.0, self.rise))
 
 
-def find_creeps(points: Points, cuts: list[int], least_noise: float) -> list[Creep]:
-    """The runs of cuts in one direction that a ramp explains better, in order."""
+def find_creeps(points: Points, cuts: dict[int, float], least_noise: float) -> list[Creep]:
+    """The stretches that a ramp explains better than `cuts` (with their p-values) do, in order."""
     smooth = despike(points)
     limit = SPIKE_DEVIATIONS * max(jitter(points), least_noise)
     calm = smooth + (points - smooth).clip(-limit, limit)
     bounds = [0, *cuts, len(points)]
     steps = np.diff([median(points[low:high]) for low, high in pairwise(bounds)])
-    pending = [list(run) for _, run in groupby(range(len(cuts)), lambda cut: steps[cut] > 0)]
+    pending = _one_way_stretches(steps)[::-1]
     creeps: list[Creep] = []
-    pending.reverse()
     while pending:
-        run = pending.pop()
-        around = bounds[run[0] : run[-1] + 3]
-        if creeps:
-            # Two creeps share the level between them, which must keep a point.
-            around[0] = max(around[0], creeps[-1].end)
-        if around[0] < around[1] and (creep := _as_creep(calm, around, least_noise)):
+        first, last = pending.pop()
+        # Two creeps share the level between them, which must keep a point.
+        low = max(bounds[first], creeps[-1].end) if creeps else bounds[first]
+        stretch = [low, *bounds[first + 1 : last + 2]]
+        if low < stretch[1] and (creep := _as_creep(calm, stretch, cuts, least_noise)):
             creeps.append(creep)
-            continue
-        # The run may hold a true step beside a creep, and the largest is the likeliest.
-        largest = int(np.abs(steps[run]).argmax())
-        pending += [part for part in (run[largest + 1 :], run[:largest]) if part]
+        elif first < last:
+            # The stretch may hold a true step beside a creep, and the largest is the likeliest.
+            largest = first + int(np.abs(steps[first:last]).argmax())
+            # A level that opens the next stretch is tried there, where it may be part of more.
+            if not pending or pending[-1][0] > largest + 1:
+                pending.append((largest + 1, last))
+            pending.append((first, largest))
     return creeps
 
 
-def _as_creep(points: Points, bounds: list[int], least_noise: float) -> Creep | None:
+def _one_way_stretches(steps: Points) -> list[tuple[int, int]]:
+    """The first and last level of each stretch that only rises or only falls."""
+    turns = np.flatnonzero(np.diff(steps > 0)) + 1
+    return list(pairwise([0, *turns.tolist(), len(steps)]))
+
+
+def _as_creep(
+    points: Points, bounds: list[int], cuts: dict[int, float], least_noise: float
+) -> Creep | None:
     low, high = bounds[0], bounds[-1]
     if high - low <= SHORTEST_CREEP:
         return None
-    foot, top, rise, ramp_error = _fit_ramp(points[low:high] - points[low:high].mean())
-    step_error = sum(float(points[a:b].var()) * (b - a) for a, b in pairwise(bounds))
-    floor = (high - low) * least_noise**2
-    advantage = (high - low) * math.log(max(step_error, floor) / max(ramp_error, floor))
-    if top - foot < SHORTEST_CREEP or advantage < RAMP_ADVANTAGE:
+    foot, top, rise = _fit_ramp(points[low:high] - points[low:high].mean())
+    if top - foot < SHORTEST_CREEP:
         return None
-    return Creep(low + foot + 1, low + top, rise, tuple(bounds[1:-1]))
+    residuals = points[low:high] - np.interp(np.arange(high - low), (foot, top), (0.0, rise))
+    residuals -= residuals.mean()
+    step_error = sum(float(points[a:b].var()) * (b - a) for a, b in pairwise(bounds))
+    least_error = (high - low) * least_noise**2
+    ratio = max(step_error, least_error) / max(float(residuals @ residuals), least_error)
+    advantage = (high - low) * math.log(ratio) / redundancy(residuals)
+    if advantage < RAMP_ADVANTAGE:
+        return None
+    # Against a single level, the ramp must also pay for the search for its two corners.
+    on_its_own = len(points) ** 2 * math.exp(-advantage / 2)
+    replaced = tuple(bounds[1:-1])
+    p_value = min([on_its_own, *(cuts[cut] for cut in replaced)])
+    if p_value > FALSE_ALARM_RATE:
+        return None
+    return Creep(low + foot + 1, low + top, rise, p_value, replaced)
 
 
-def _fit_ramp(centred: Points) -> tuple[int, int, float, float]:
-    """The best flat-ramp-flat line: its two corners, its rise and its squared error."""
+def _fit_ramp(centred: Points) -> tuple[int, int, float]:
+    """The best flat-ramp-flat line: its two corners and its rise."""
     last = len(centred) - 1
     foot, top, radius = 0, last, last
     while True:
@@ -85,7 +107,7 @@ def _fit_ramp(centred: Points) -> tuple[int, int, float, float]:
         best = int(explained.argmax())
         foot, top, radius = int(feet[rows[best]]), int(tops[columns[best]]), 2 * stride
         if stride == 1:
-            return foot, top, float(rises[best]), float(centred @ centred - explained[best])
+            return foot, top, float(rises[best])
 
 
 def _ramp_fits(

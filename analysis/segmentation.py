@@ -7,10 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from pacekeeper.analysis.robust import Points, median
-from pacekeeper.analysis.significance import Boundary, p_value
+from pacekeeper.analysis.significance import FALSE_ALARM_RATE, Boundary, p_value
 
-# About one flat series in a hundred may be flagged.
-FALSE_ALARM_RATE = 0.01
 # A level that has ended needs three points: fewer are outliers.
 SHORTEST_LEVEL = 3
 # A level at the series' end is news until it has this many points.

@@ -106,12 +106,11 @@ def _find_moves(points: Points, threshold: float) -> list[_Move]:
     least_noise = max(LEAST_NOISE_SHARE * threshold, ROUNDING_NOISE)
     # The threshold comes last, because creep is made of steps that do not pass it.
     cuts = significant_cuts(points, propose_cuts(points, least_noise), least_noise)
-    if not cuts:
-        return []
     creeps = []
-    for creep in find_creeps(points, list(cuts), least_noise):
+    for creep in find_creeps(points, cuts, least_noise):
         if not falls_short(creep.rise, threshold):
-            creeps.append(_Move(creep.start, creep.end, min([cuts.pop(c) for c in creep.cuts])))
+            creeps.append(_Move(creep.start, creep.end, creep.p_value))
+            cuts = {cut: p_value for cut, p_value in cuts.items() if cut not in creep.cuts}
             points = points - creep.heights(len(points))
     steps = [
         _Move(cut, cut, cuts[cut])

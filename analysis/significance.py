@@ -7,6 +7,8 @@ import numpy as np
 
 from pacekeeper.analysis.robust import Points, median, ranks
 
+# About one flat series in a hundred may be flagged.
+FALSE_ALARM_RATE = 0.01
 # Residuals are clipped at a multiple of their upper quartile (4.6 deviations of Gaussian noise),
 # so that one wild launch does not hide a step.
 CLIP_QUARTILES = 4.0
@@ -51,20 +53,19 @@ def p_value(boundary: Boundary, series_size: int, least_noise: float) -> float:
     limit = max(CLIP_QUARTILES * quartile, least_noise)
     residuals, left, right = (part.clip(-limit, limit) for part in (residuals, left, right))
     noise = max(math.sqrt(residuals @ residuals / freedom), least_noise)
-    redundancy = _redundancy(left, right)
+    # Without the slopes taken out, creep would pass for correlated noise.
+    discount = redundancy(np.concatenate((_without_slope(left), _without_slope(right))))
 
     step = median(boundary.right) + right.mean() - median(boundary.left) - left.mean()
-    error = math.sqrt(_step_variance(left, right, noise) * redundancy)
+    error = math.sqrt(_step_variance(left, right, noise) * discount)
     by_size = series_size * _student_tails(step / error, freedom)
-    by_run = _run_test(boundary, noise, redundancy, series_size)
-    by_rank = series_size * _rank_test(boundary, redundancy)
+    by_run = _run_test(boundary, noise, discount, series_size)
+    by_rank = series_size * _rank_test(boundary, discount)
     return min(1.0, by_rank, max(by_size, by_run))
 
 
-def _redundancy(left: Points, right: Points) -> float:
+def redundancy(residuals: Points) -> float:
     """How many of these correlated points are worth one independent point."""
-    # Without the slopes taken out, creep would pass for correlated noise.
-    residuals = np.concatenate((_without_slope(left), _without_slope(right)))
     power = float(residuals @ residuals)
     correlation = float(residuals[1:] @ residuals[:-1]) / power if power else 0.0
     correlation = min(max(correlation, 0.0), MOST_CORRELATION)
@@ -92,15 +93,15 @@ def _normal_tails(score: float) -> float:
     return math.erfc(abs(score) / math.sqrt(2))
 
 
-def _rank_test(boundary: Boundary, redundancy: float) -> float:
+def _rank_test(boundary: Boundary, discount: float) -> float:
     """The Mann-Whitney test, discounted for correlation."""
     order = ranks(np.concatenate((boundary.left, boundary.right)))
     left, right = order[: len(boundary.left)], order[len(boundary.left) :]
-    error = float(order.std()) * math.sqrt((1 / len(left) + 1 / len(right)) * redundancy)
+    error = float(order.std()) * math.sqrt((1 / len(left) + 1 / len(right)) * discount)
     return _normal_tails(float(right.mean() - left.mean()) / error) if error else 1.0
 
 
-def _run_test(boundary: Boundary, noise: float, redundancy: float, series_size: int) -> float:
+def _run_test(boundary: Boundary, noise: float, discount: float, series_size: int) -> float:
     """The chance that outliers, falling side by side, make up the shorter level."""
     is_right = len(boundary.right) <= len(boundary.left)
     run, base = (boundary.right, boundary.left) if is_right else (boundary.left, boundary.right)
@@ -116,7 +117,7 @@ def _run_test(boundary: Boundary, noise: float, redundancy: float, series_size: 
     stretch = (min(max(series_size, SHORT_SERIES), LONG_SERIES) / SHORT_SERIES) ** (1 / 3)
     width = noise / stretch if at_end and is_right else noise * stretch
     chances = _outlier_chances(distances, precedents, width)
-    return tries * math.exp(-_surprise(chances) / redundancy)
+    return tries * math.exp(-_surprise(chances) / discount)
 
 
 def _outlier_chances(distances: Points, precedents: Points, width: float) -> Points:
