@@ -26,6 +26,12 @@ METRICS = {
     "peak_memory": Metric("Peak memory", "B", "lower"),
     "time_to_first_step": Metric("Time to the first step", "s", "lower"),
     "pause_time": Metric("Evaluation and checkpoints", "s", "lower"),
+    "flop_rate": Metric("Arithmetic rate of training", "FLOP/s", "higher"),
+    "matmul_rate": Metric("Matrix product rate", "FLOP/s", "higher", flagged=True),
+    "arithmetic_intensity": Metric("Arithmetic intensity", "FLOP/B", "higher"),
+    "tensor_core_share": Metric("Kernel time on tensor cores", "%", "higher"),
+    "gpu_busy_share": Metric("Step time in kernels", "%", "higher"),
+    "cpu_operations": Metric("Operations on the CPU", "", "lower"),
 }
 
 _DECIMAL = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))

@@ -1,0 +1,93 @@
+"""The training step that the torch probes share."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pacekeeper.collectors.probes.bench import ON_CPU, Bench
+from pacekeeper.collectors.probes.precision import DTYPES, float32_as
+from pacekeeper.collectors.probes.rates import add_rates, require_finite
+from pacekeeper.collectors.probes.timing import time_calls
+
+Batch = tuple[Tensor, Tensor]
+BATCHES = 2
+
+
+class Task(NamedTuple):
+    """A model and a few random batches, which it learns by heart."""
+
+    model: nn.Module
+    batches: Sequence[Batch]
+    learning_rate: float = 3e-4
+
+    @property
+    def batch_size(self) -> int:
+        return len(self.batches[0][0])
+
+
+def seeded(build: Callable[[bool], Task], device: str) -> Task:
+    """`build(small)` with a fixed seed, straight on the device. CPUs get the small size."""
+    torch.manual_seed(0)
+    with torch.device(device):
+        return build(device == "cpu")
+
+
+def adamw_step(task: Task, precision: str) -> Callable[[], Tensor]:
+    """One step under autocast, as a function that returns the loss."""
+    device, dtype = task.batches[0][0].device.type, DTYPES[precision]
+    # Fused, the optimizer skips an overflowed step by itself, and the host need not wait to know.
+    optimizer = torch.optim.AdamW(
+        task.model.parameters(), task.learning_rate, fused=device != "cpu"
+    )
+    scaler = torch.amp.GradScaler(device, init_scale=1024.0, enabled=precision == "fp16")
+    batches = itertools.cycle(task.batches)
+
+    def step() -> Tensor:
+        inputs, targets = next(batches)
+        with torch.autocast(device, dtype, enabled=dtype != torch.float32):
+            loss = nn.functional.cross_entropy(task.model(inputs), targets)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        return loss.detach()
+
+    return step
+
+
+def sgd_step(model: nn.Module, batches: Iterable[Batch], rate: float) -> Callable[[], Tensor]:
+    """Plain SGD. torch.optim would import torch's compiler, which takes seconds."""
+    parameters, source = list(model.parameters()), iter(batches)
+
+    def step() -> Tensor:
+        inputs, targets = next(source)
+        loss = nn.functional.cross_entropy(model(inputs), targets)
+        gradients = torch.autograd.grad(loss, parameters)
+        with torch.no_grad():
+            for parameter, gradient in zip(parameters, gradients):
+                parameter.sub_(gradient, alpha=rate)
+        return loss.detach()
+
+    return step
+
+
+class Trained(NamedTuple):
+    throughput: float
+    params: dict[str, Any]
+
+
+def measure(
+    bench: Bench, step: Callable[[], Tensor], batch: int, precision: str, seconds: float
+) -> Trained:
+    params: dict[str, Any] = {"precision": precision, "batch": batch}
+    if not bench.on_gpu:
+        params.update(device=ON_CPU, size="small size")
+    with float32_as(precision):
+        times = time_calls(step, bench.on_gpu, seconds)
+        require_finite(float(step()))
+    return Trained(add_rates(bench, times, batch, params), params)
