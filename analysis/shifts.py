@@ -112,9 +112,13 @@ def _find_moves(points: Points, threshold: float) -> list[_Move]:
             creeps.append(_Move(creep.start, creep.end, creep.p_value))
             cuts = {cut: p_value for cut, p_value in cuts.items() if cut not in creep.cuts}
             points = points - creep.heights(len(points))
+    large = large_cuts(points, list(cuts), threshold)
+    if len(large) < len(cuts):
+        # The wandering that was too small to report now counts as noise.
+        cuts = significant_cuts(points, large, least_noise)
     steps = [
-        _Move(cut, cut, cuts[cut])
-        for cut in large_cuts(points, list(cuts), threshold)
+        _Move(cut, cut, p_value)
+        for cut, p_value in cuts.items()
         if not any(creep.start <= cut <= creep.end for creep in creeps)
     ]
     return sorted(creeps + steps)
