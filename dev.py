@@ -78,7 +78,7 @@ def main(task: str = "", *args: str) -> None:
         install(".[dev]")
         lint()
         if task == "test":
-            call("pytest", "-n", "2", *args)
+            call("pytest", "-n", "2", "--dist", "loadfile", *args)
     elif task == "lock":
         lock()
     else:

@@ -1,0 +1,106 @@
+"""pacekeeper.toml. It is read from the working tree, so that old commits can be measured too."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from pacekeeper.errors import PacekeeperError
+
+FILE_NAME = "pacekeeper.toml"
+
+Device = Literal["auto", "cuda", "cpu"]
+Count = Annotated[int, msgspec.Meta(gt=0)]
+Amount = Annotated[float, msgspec.Meta(gt=0)]
+Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Older(_Table, frozen=True):
+    """The command for commits that do not contain the commit `before`."""
+
+    before: Text
+    command: Text
+
+
+class ProbeConfig(_Table, frozen=True):
+    # Without a command, the table's name is that of a standard probe.
+    command: Text | None = None
+    steps: Count | None = None
+    batch_size: Count | None = None
+    timeout: Amount | None = None
+    older: tuple[Older, ...] = ()
+
+
+class EnvironmentConfig(_Table, frozen=True):
+    lock: Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
+    build: Text
+
+
+class MachineConfig(_Table, frozen=True):
+    price_per_hour: Annotated[float, msgspec.Meta(ge=0)] | None = None
+
+
+class Config(_Table, frozen=True):
+    python: Text | None = None
+    setup: Text | None = None
+    link: tuple[Text, ...] = ()
+    branch: Text | None = None
+    device: Device = "auto"
+    environment: EnvironmentConfig | None = None
+    probes: Mapping[str, ProbeConfig] = {}
+    machines: Mapping[str, MachineConfig] = {}
+
+
+_NAMED_TABLES = {"probes": ProbeConfig, "machines": MachineConfig}
+_SETTINGS = sorted(
+    {name for table in _Table.__subclasses__() for name in table.__struct_fields__},
+)
+
+
+def load(root: Path) -> Config:
+    path = root / FILE_NAME
+    try:
+        data = path.read_bytes()
+        # Windows editors add a byte-order mark, and PowerShell writes UTF-16.
+        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        tables = tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
+    except FileNotFoundError:
+        return Config()
+    except OSError as error:
+        raise PacekeeperError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise PacekeeperError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise PacekeeperError(f"{path} is not valid TOML: {error}. Mend that line.") from error
+    # One by one first, since msgspec's messages leave out a table's name.
+    for section, kind in _NAMED_TABLES.items():
+        if isinstance(tables.get(section), dict):
+            for name, table in tables[section].items():
+                _convert(table, kind, f"{path}, [{section}.{name}]")
+    config: Config = _convert(tables, Config, str(path))
+    if config.python and config.environment:
+        raise PacekeeperError(f"{path} sets both `python` and [environment]. Keep one of them.")
+    return config
+
+
+def _convert(table: object, kind: Any, where: str) -> Any:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace(" | null", "")
+        advice = "See docs/configuration.md."
+        if unknown := re.search(r"unknown field `(.*?)`", problem):
+            problem = f"there is no setting `{unknown[1]}` here"
+            if unknown[1] in _SETTINGS:
+                advice = "It belongs to another table; settings for all probes go above the first."
+            elif close := difflib.get_close_matches(unknown[1].lower(), _SETTINGS, 1):
+                advice = f"Did you mean `{close[0]}`?"
+        raise PacekeeperError(f"{where}: {problem}. {advice}") from error

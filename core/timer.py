@@ -1,0 +1,359 @@
+"""Time the steps of any loop, without waiting for the GPU.
+
+    timer = StepTimer()
+    for batch in batches:
+        train(batch)
+        timer.step(samples=len(batch))
+    print(timer.summary())
+
+This module needs only the standard library and Python 3.9, and works when copied on its own.
+"""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+SWITCH = "PACEKEEPER_TIMER"
+# Set by `collect` and `record`: the folder to report into, and the steps after which to stop.
+OUTPUT = "PACEKEEPER_OUTPUT"
+STEP_LIMIT = "PACEKEEPER_STEP_LIMIT"
+
+LEAST_WARMUP = 3
+WARMUP_WINDOW = 400
+KEPT_STEPS = 10_000
+# Warm-up is over after this many usual steps in a row; usual is within this factor of later ones.
+_CALM_STEPS = 5
+_USUAL_FACTOR = 1.15
+# Finished steps are read in batches, which keeps both memory and the cost per step small.
+_READ_EVERY_STEPS = 256
+_READ_EVERY_SECONDS = 2.0
+
+
+class Step(NamedTuple):
+    """The time between two boundaries, and what happened in it. None is unknown."""
+
+    seconds: float
+    samples: int | None
+    tokens: int | None
+    minibatches: int | None
+    loaded: int | None  # samples that data loaders delivered
+    evaluations: int
+    checkpoints: int
+
+
+class Summary(NamedTuple):
+    """The latest timed steps (at most 10,000), without warm-up and pauses."""
+
+    times: tuple[float, ...]
+    warmup: int
+    step_time: float | None
+    throughput: float | None
+    token_throughput: float | None
+    clock: str
+
+    def __str__(self) -> str:
+        if self.step_time is None:
+            return "No steps were timed."
+        rates = ((self.throughput, "samples"), (self.token_throughput, "tokens"))
+        return f"{len(self.times)} steps, {self.step_time * 1e3:.4g} ms each" + "".join(
+            f", {rate:,.1f} {noun}/s" for rate, noun in rates if rate is not None
+        )
+
+
+def find_warmup(times: Sequence[float], least: int = LEAST_WARMUP) -> int:
+    """How many leading steps are unlike the later ones: compilation, autotuning, a full queue.
+
+    The later steps' own range is the yardstick, so a stall that keeps coming back is no warm-up.
+    """
+    half = len(times) // 2
+    if len(times) <= least:
+        return half
+    later = sorted(times[max(half, least) :])
+    trim = len(later) // 20
+    low, high = later[trim] / _USUAL_FACTOR, later[-1 - trim] * _USUAL_FACTOR
+    warmup = least
+    for index in range(least, half):
+        if index >= warmup + _CALM_STEPS:
+            break
+        if not low <= times[index] <= high:
+            warmup = index + 1
+    return warmup
+
+
+class _HostClock:
+    name = "host"
+    mark: Callable[[], Any] = staticmethod(time.perf_counter)
+
+    def finished(self, mark: Any) -> bool:
+        return True
+
+    def wait(self, mark: Any) -> None:
+        pass
+
+    def between(self, start: Any, end: Any) -> float:
+        return float(end - start)
+
+    def peak_memory(self) -> int:
+        # On Linux getrusage's peak survives exec, so it may be that of the launching process.
+        try:
+            with open("/proc/self/status", "rb") as status:
+                return int(status.read().split(b"VmHWM:")[1].split()[0]) * 1024
+        except (OSError, IndexError):
+            import resource
+
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            return peak if sys.platform == "darwin" else peak * 1024
+
+
+class _TorchClock(_HostClock):
+    name = "cuda"
+
+    def __init__(self, device: int | None = None) -> None:
+        import torch
+
+        self._cuda: Any = torch.cuda
+        self.device = torch.cuda.current_device() if device is None else device
+        self._spare: list[Any] = []
+        # Building a Stream object takes longer than recording an event, so they are kept by id.
+        self._stream_id = torch._C._cuda_getCurrentRawStream
+        self._streams: dict[int, Any] = {}
+
+    def mark(self) -> Any:
+        key = self._stream_id(self.device)
+        if key not in self._streams:
+            self._streams[key] = self._cuda.current_stream(self.device)
+        event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
+        event.record(self._streams[key])
+        return event
+
+    def finished(self, mark: Any) -> bool:
+        return bool(mark.query())
+
+    def wait(self, mark: Any) -> None:
+        mark.synchronize()
+
+    def between(self, start: Any, end: Any) -> float:
+        self._spare.append(start)
+        return float(start.elapsed_time(end)) / 1e3
+
+    def peak_memory(self) -> int:
+        return int(self._cuda.max_memory_allocated(self.device))
+
+
+class _CupyClock(_HostClock):
+    name = "cupy"
+
+    def __init__(self) -> None:
+        import cupy
+
+        self._cupy = cupy
+
+    def mark(self) -> Any:
+        event = self._cupy.cuda.Event()
+        event.record()
+        return event
+
+    def finished(self, mark: Any) -> bool:
+        return bool(mark.done)
+
+    def wait(self, mark: Any) -> None:
+        mark.synchronize()
+
+    def between(self, start: Any, end: Any) -> float:
+        return float(self._cupy.cuda.get_elapsed_time(start, end)) / 1e3
+
+    def peak_memory(self) -> int:
+        return int(self._cupy.get_default_memory_pool().total_bytes())
+
+
+def _clock_in_use() -> _HostClock:
+    """The clock of the library that holds GPU memory."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized():
+        device = max(range(torch.cuda.device_count()), key=torch.cuda.memory_reserved)
+        if torch.cuda.memory_reserved(device):
+            return _TorchClock(device)
+    if cupy and cupy.is_available() and cupy.get_default_memory_pool().total_bytes():
+        return _CupyClock()
+    return _HostClock()
+
+
+_CLOCKS: dict[str, Callable[[], _HostClock]] = {
+    "auto": _clock_in_use,
+    "host": _HostClock,
+    "cuda": _TorchClock,
+    "cupy": _CupyClock,
+}
+
+
+class StepTimer:
+    """Call `step()` at the end of every step. The first call starts the clock.
+
+    `clock` is "cuda" (torch's events), "cupy", "host", or "auto" for whichever holds GPU memory
+    at the first step. `enabled=False`, or PACEKEEPER_TIMER=off, makes every call do nothing.
+    Under `pacekeeper collect` or `record`, the steps go into the run.
+    """
+
+    # The agent sets `describe` to report on the process, and stands down once `in_use` is set.
+    describe: ClassVar[Callable[[], dict[str, Any]] | None] = None
+    in_use: ClassVar[bool] = False
+    _explicit = True
+
+    def __init__(self, clock: str = "auto", enabled: bool | None = None) -> None:
+        if clock not in _CLOCKS:
+            raise ValueError(f"There is no clock {clock!r}. Choose from: {', '.join(_CLOCKS)}.")
+        if enabled is None:
+            enabled = os.environ.get(SWITCH, "").lower() not in ("off", "0", "false", "no")
+        self.enabled = enabled
+        self._make_clock = _CLOCKS[clock]
+        self._clock = _HostClock()
+        self._last_mark: Any = None
+        self._pending: deque[tuple[Any, tuple[Any, ...]]] = deque()
+        self._first_times: list[float] = []
+        self._kept: deque[tuple[Any, ...]] = deque(maxlen=KEPT_STEPS)
+        self._count = 0
+        self._paused = 0
+        self._least_warmup = LEAST_WARMUP
+        self._limit = int(os.environ.get(STEP_LIMIT) or 0)
+        self._next_read_count = 0
+        self._next_read_time = 0.0
+        self._report_path = ""
+        self._pid = 0
+
+    def step(
+        self, samples: int | None = None, tokens: int | None = None, minibatches: int = 1
+    ) -> None:
+        """End a step that trained on `samples` and `tokens` in all, over `minibatches`."""
+        if not self.enabled:
+            return
+        samples = None if samples is None else int(samples)
+        tokens = None if tokens is None else int(tokens)
+        self._boundary((samples, tokens, int(minibatches), None, self._paused, 0))
+        self._paused = 0
+
+    def pause(self) -> None:
+        """Set the current step apart, because it holds an evaluation or a checkpoint."""
+        self._paused = 1
+
+    def summary(self) -> Summary:
+        """Wait for the GPU to finish the steps so far, and sum them up."""
+        from statistics import median
+
+        self._read(wait=True)
+        warmup = self._warmup()
+        skip = max(0, warmup - (self._count - len(self._kept)))
+        steps = [step for step in map(Step._make, list(self._kept)[skip:]) if not step.evaluations]
+        times = tuple(step.seconds for step in steps)
+
+        def rate(counts: list[Any]) -> float | None:
+            return sum(counts) / sum(times) if sum(times) and None not in counts else None
+
+        return Summary(
+            times=times,
+            warmup=warmup,
+            step_time=median(times) if times else None,
+            throughput=rate([step.samples for step in steps]),
+            token_throughput=rate([step.tokens for step in steps]),
+            clock=self._clock.name,
+        )
+
+    def close(self) -> None:
+        """Report the last steps and stop timing. This happens by itself when Python exits."""
+        if self.enabled and self._pid == os.getpid():
+            self.enabled = False
+            self._read(wait=True)
+            self._report_facts()
+
+    def _boundary(self, counts: tuple[Any, ...]) -> None:
+        if self._last_mark is None:
+            self._start()
+            return
+        self._pending.append((self._clock.mark(), counts))
+        self._count += 1
+        if self._count >= self._next_read_count or time.monotonic() >= self._next_read_time:
+            self._read(wait=False)
+            # The GPU is waited for only once the steps seen so far say that this is the last.
+            if self._limit and self._steps_left() <= 0:
+                self._read(wait=True)
+                if self._steps_left() <= 0:
+                    self._finish()
+            self._plan_read()
+
+    def _start(self) -> None:
+        self._clock = self._make_clock()
+        self._pid = os.getpid()
+        StepTimer.in_use |= self._explicit
+        if folder := os.environ.get(OUTPUT):
+            self._report_path = os.path.join(folder, f"steps-{os.urandom(8).hex()}")
+            self._report(
+                first_step_at=time.time(),
+                clock=self._clock.name,
+                explicit=self._explicit,
+                pid=self._pid,
+                rank=int(os.environ.get("RANK") or 0),
+                world_size=int(os.environ.get("WORLD_SIZE") or 1),
+            )
+            self._report_facts()
+            atexit.register(self.close)
+            # A forked multiprocessing child leaves without running atexit.
+            if util := sys.modules.get("multiprocessing.util"):
+                util.Finalize(None, self.close, exitpriority=0)
+        self._plan_read()
+        self._last_mark = self._clock.mark()
+
+    def _warmup(self) -> int:
+        return find_warmup(self._first_times, self._least_warmup)
+
+    def _steps_left(self) -> int:
+        return max(self._warmup(), self._least_warmup) + self._limit - self._count
+
+    def _plan_read(self) -> None:
+        ahead = min(_READ_EVERY_STEPS, self._steps_left()) if self._limit else _READ_EVERY_STEPS
+        self._next_read_count = self._count + ahead
+        self._next_read_time = time.monotonic() + _READ_EVERY_SECONDS
+
+    def _read(self, wait: bool) -> None:
+        clock, pending, steps = self._clock, self._pending, []
+        if wait and pending:
+            clock.wait(pending[-1][0])
+        while pending and clock.finished(pending[0][0]):
+            mark, counts = pending.popleft()
+            steps.append((clock.between(self._last_mark, mark), *counts))
+            self._last_mark = mark
+        self._kept.extend(steps)
+        self._first_times += [step[0] for step in steps[: WARMUP_WINDOW - len(self._first_times)]]
+        if steps and self._report_path:
+            self._report(steps=steps, warmup=self._warmup(), peak_memory=clock.peak_memory())
+
+    def _finish(self) -> None:
+        self.close()
+        for stream in (sys.stdout, sys.stderr):
+            if stream and not stream.closed:
+                stream.flush()
+        self._report(complete=True)
+        open(self._report_path + ".done", "w").close()
+        # The launcher now ends the whole tree. Exiting here would let a shell script go on to
+        # its next line. One of several ranks keeps training, since the others wait for it.
+        if int(os.environ.get("WORLD_SIZE") or 1) == 1:
+            time.sleep(60)
+            os._exit(0)
+
+    def _report_facts(self) -> None:
+        if self._report_path and StepTimer.describe:
+            self._report(facts=StepTimer.describe())
+
+    def _report(self, **fields: object) -> None:
+        try:
+            with open(self._report_path + ".jsonl", "a", encoding="utf-8") as report:
+                report.write(json.dumps(fields) + "\n")
+        except OSError as error:
+            # Training matters more than its measurement.
+            self.enabled = False
+            print(f"pacekeeper: timing stops, training goes on: {error}", file=sys.stderr)
