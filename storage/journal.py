@@ -1,0 +1,143 @@
+"""The journal: one immutable, versioned, compressed file for each thing that happened.
+
+Writing needs no lock, and merging two stores is a union of their files.
+"""
+
+import gzip
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.history import Sighting
+from pacekeeper.run import Run
+
+FORMAT = 1
+SUFFIX = ".json.gz"
+# Far above any entry that is written, and low enough that a bad file cannot fill the memory.
+_LARGEST_ENTRY = 1 << 30
+_NO_COMMIT = "00-no-commit"
+
+
+@dataclass(frozen=True)
+class Entry:
+    format: int
+    runs: tuple[Run, ...] = ()
+    sightings: tuple[Sighting, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Version:
+    format: int
+
+
+class UnreadableEntry(PacekeeperError):
+    """A journal file that is damaged, or from a later release. The others are still good."""
+
+
+class Journal:
+    """File names begin with the commit, so a collector finds its work without the database."""
+
+    def __init__(self, store: Path) -> None:
+        self.store = store
+        self.folder = store / "journal"
+
+    def create(self) -> None:
+        """Make the store, or say why it cannot be written before any time is spent measuring."""
+        try:
+            # A folder that holds other things is the user's, and git must not overlook it.
+            if not self.store.exists() or not any(self.store.iterdir()):
+                self.store.mkdir(parents=True, exist_ok=True)
+                (self.store / ".gitignore").write_text("*\n")
+            self.folder.mkdir(exist_ok=True)
+            if not os.access(self.folder, os.W_OK):
+                raise PermissionError(0, "Permission denied")
+        except OSError as error:
+            raise PacekeeperError(
+                f"The store {self.store} cannot be written: {error.strerror}. "
+                "Name another folder with --store."
+            ) from error
+
+    def add_run(self, run: Run) -> None:
+        sha = run.commit.sha if run.commit else _NO_COMMIT
+        self._write(f"{sha[:2]}/{sha[:12]}-{run.id}", Entry(FORMAT, runs=(run,)))
+
+    def add_sighting(self, sighting: Sighting) -> None:
+        name = f"lines/{sighting.seen:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}"
+        self._write(name, Entry(FORMAT, sightings=(sighting,)))
+
+    def names(self) -> set[str]:
+        folders = [f for f in _listing(self.folder) if not f.startswith(".")]
+        return {name for folder in folders for name in self._names(folder)}
+
+    def runs_at(self, sha: str) -> list[Run]:
+        entries = self._readable(self._names(sha[:2], sha[:12]))
+        return [run for e in entries for run in e.runs if run.commit and run.commit.sha == sha]
+
+    def latest_sightings(self, count: int) -> list[Sighting]:
+        """Newest first."""
+        names = sorted(self._names("lines"), reverse=True)[:count]
+        return [sighting for entry in self._readable(names) for sighting in entry.sightings]
+
+    def read(self, name: str) -> Entry:
+        path = self.folder / name
+        try:
+            with gzip.open(path) as file:
+                data = bytearray()
+                while len(data) <= _LARGEST_ENTRY and (piece := file.read(1 << 16)):
+                    data += piece
+            if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+                raise UnreadableEntry(
+                    f"{path} is left out: it has format {version}, and this release reads up to "
+                    f"{FORMAT}. Upgrade Pacekeeper."
+                )
+            return msgspec.json.decode(data, type=Entry)
+        except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError) as error:
+            raise UnreadableEntry(
+                f"{path} is left out, because it cannot be read ({error}). "
+                "Restore it from a copy, or delete it."
+            ) from error
+
+    def _names(self, folder: str, prefix: str = "") -> list[str]:
+        return [
+            f"{folder}/{name}"
+            for name in _listing(self.folder / folder)
+            if name.startswith(prefix) and name.endswith(SUFFIX) and not name.startswith(".")
+        ]
+
+    def _readable(self, names: list[str]) -> Iterator[Entry]:
+        for name in names:
+            try:
+                yield self.read(name)
+            except UnreadableEntry:
+                continue  # The work is done again; readers of the store name the file.
+
+    def _write(self, name: str, entry: Entry) -> None:
+        self.create()
+        path = self.folder / (name + SUFFIX)
+        partial = path.with_name(f".{path.name}.partial")
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with partial.open("wb") as file:
+                file.write(gzip.compress(msgspec.json.encode(entry), compresslevel=6, mtime=0))
+                file.flush()
+                os.fsync(file.fileno())
+            partial.rename(path)
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            raise PacekeeperError(
+                f"{path} cannot be written: {error.strerror}. Earlier runs are safe. "
+                "Free some space there, or name another folder with --store."
+            ) from error
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []

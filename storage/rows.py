@@ -1,0 +1,56 @@
+"""A journal entry as rows of the tables in schema.sql."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pacekeeper.run import Run, Workload
+from pacekeeper.storage.journal import Entry
+
+Row = dict[str, Any]
+
+
+def rows_of(entry: Entry, seen_runs: set[str]) -> Iterator[tuple[str, Row]]:
+    """Pairs of table and row. A run in `seen_runs` came in another file, and counts once."""
+    for sighting in entry.sightings:
+        yield "sightings", vars(sighting)
+    for run in entry.runs:
+        if run.id in seen_runs:
+            continue
+        seen_runs.add(run.id)
+        yield "runs", _run_row(run)
+        for result in run.measurement.results:
+            params = json.dumps(result.params, sort_keys=True, ensure_ascii=False)
+            yield "figures", {**vars(result), "run_id": run.id, "params": params}
+        if steps := run.measurement.steps:
+            yield "step_columns", {**vars(steps), "run_id": run.id}
+
+
+def _run_row(run: Run) -> Row:
+    found, commit = run.measurement, run.commit
+    workload, environment, failure = found.workload or Workload(), found.environment, found.failure
+    copied = "probe kind command definition started seconds asked_steps remote in_series"
+    return {
+        **{name: getattr(run, name) for name in copied.split()},
+        **dataclasses.asdict(run.machine),
+        **dataclasses.asdict(workload),
+        "run_id": run.id,
+        "machine": run.machine.name,
+        "commit_sha": commit and commit.sha,
+        "parents": commit and commit.parents,
+        "subject": commit and commit.subject,
+        "commit_date": commit and commit.date,
+        "status": "failed" if failure else "ok",
+        "failure": failure and failure.kind,
+        "message": failure and failure.message,
+        "output": failure and failure.output,
+        "notes": found.notes,
+        "samples_per_step": workload.samples,
+        "clock": found.steps and found.steps.clock,
+        "software": environment.software,
+        "packages": environment.packages,
+        "settings": environment.settings,
+        "gpu_state": environment.gpu,
+        "locks": environment.locks,
+    }

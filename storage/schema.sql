@@ -1,0 +1,40 @@
+-- Everything here is derived from the journal. A change to this file gives the database a new
+-- name, so it is rebuilt and needs no migration. `entry` is the journal file behind a row.
+
+CREATE TABLE journal_entries (entry VARCHAR);
+
+CREATE TABLE sightings (
+    entry VARCHAR, branch VARCHAR, seen TIMESTAMP, commits VARCHAR[], complete BOOLEAN,
+    is_main BOOLEAN
+);
+
+CREATE TABLE runs (
+    entry VARCHAR, run_id VARCHAR, probe VARCHAR, kind VARCHAR, command VARCHAR,
+    definition VARCHAR, started TIMESTAMP, seconds DOUBLE, asked_steps BIGINT, remote VARCHAR,
+    in_series BOOLEAN,
+    commit_sha VARCHAR, parents VARCHAR[], subject VARCHAR, commit_date TIMESTAMP,
+    machine VARCHAR, cpu VARCHAR, memory BIGINT, gpu VARCHAR, gpu_count INTEGER,
+    status VARCHAR, failure VARCHAR, message VARCHAR, output VARCHAR, notes VARCHAR[],
+    count_source VARCHAR, input_shape BIGINT[], parameters BIGINT, minibatches BIGINT,
+    samples_per_step BIGINT, clock VARCHAR,
+    software JSON, packages JSON, settings JSON, gpu_state JSON, locks JSON
+);
+
+CREATE TABLE figures (
+    entry VARCHAR, run_id VARCHAR, params VARCHAR, metric VARCHAR, unit VARCHAR, value DOUBLE,
+    samples DOUBLE[]
+);
+
+CREATE TABLE step_columns (
+    entry VARCHAR, run_id VARCHAR, "index" BIGINT[], seconds DOUBLE[], samples BIGINT[],
+    tokens BIGINT[], minibatches BIGINT[], phase VARCHAR[]
+);
+
+CREATE VIEW results AS
+SELECT run_id, commit_sha, machine, probe, params::JSON AS params, metric, unit, value, samples
+FROM figures JOIN runs USING (run_id);
+
+CREATE VIEW steps AS
+SELECT run_id, unnest("index") AS step, unnest(phase) AS phase, unnest(seconds) AS seconds,
+    unnest(samples) AS samples, unnest(tokens) AS tokens, unnest(minibatches) AS minibatches
+FROM step_columns;
