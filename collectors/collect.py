@@ -1,0 +1,192 @@
+"""Carry out a plan: check out each commit, launch its probes, and store each run as it ends."""
+
+import dataclasses
+import itertools
+import math
+import os
+import re
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pacekeeper.collectors import failures
+from pacekeeper.collectors.checkout import CheckoutError
+from pacekeeper.collectors.launch import Site, measure_command
+from pacekeeper.collectors.plan import Plan, Task, task_for
+from pacekeeper.collectors.probe import Probe
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.runs import new_run
+from pacekeeper.collectors.sites import Sites, lock_digests
+from pacekeeper.collectors.standard import measure_standard
+from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.config import Config
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Failure, Machine, Measurement, Run
+from pacekeeper.storage.journal import Journal
+
+CONTROL = Probe("control", timeout=120)
+CONTROL_EVERY = 600.0
+_LIKE_FAILURES = 3
+
+
+class Collector:
+    def __init__(
+        self, repository: Repository, config: Config, machine: Machine, journal: Journal
+    ) -> None:
+        self._repository, self._config = repository, config
+        self._machine, self._journal = machine, journal
+        self.sites = Sites(repository, config)
+        self._deadline = math.inf
+        self._remote = repository.remote()
+
+    def run(
+        self,
+        plan: Plan,
+        workspace: Workspace,
+        starting: Callable[[Task], None],
+        budget: float | None = None,
+        control_every: float | None = CONTROL_EVERY,
+    ) -> Generator[tuple[Task, Run], None, None]:
+        """Yield each run once it is stored. A launch that the budget cuts short is not."""
+        self._deadline = time.monotonic() + (budget or math.inf)
+        working = {task.probe.name for task in plan.measured}
+        streaks: dict[str, list[Failure]] = defaultdict(list)
+        control_due = 0.0
+        for _, group in itertools.groupby(plan.tasks, key=lambda task: task.commit.sha):
+            tasks = list(group)
+            if self._out_of_time():
+                return
+            if control_every is not None and time.monotonic() >= control_due:
+                tasks += self._control_beside(tasks)
+            for task, run in self._at_commit(tasks, workspace, starting):
+                yield task, run
+                failure, name = run.measurement.failure, task.probe.name
+                if task.probe is CONTROL:
+                    control_due = time.monotonic() + (control_every or 0)
+                elif failure:
+                    streaks[name].append(failure)
+                    self._stop_if_hopeless(task, streaks[name], name in working, workspace)
+                else:
+                    working.add(name)
+                    streaks[name].clear()
+
+    def _control_beside(self, tasks: Sequence[Task]) -> list[Task]:
+        if all(task.probe.kind == "standard" for task in tasks):
+            return []
+        return [task_for(tasks[0].commit, CONTROL, self._config, self._repository)]
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def _allowed(self, timeout: float) -> float:
+        return min(timeout, self._deadline - time.monotonic())
+
+    def _at_commit(
+        self, tasks: Sequence[Task], workspace: Workspace, starting: Callable[[Task], None]
+    ) -> Iterator[tuple[Task, Run]]:
+        timeout = self._allowed(max(task.probe.timeout for task in tasks))
+        started, any_worked = datetime.now(UTC), False
+        starting(tasks[0])
+        try:
+            with self.sites.at(tasks[0].commit.sha, workspace, timeout) as site:
+                locks = lock_digests(site.folder, self._config)
+                for index, task in enumerate(tasks):
+                    if self._out_of_time() or (task.probe is CONTROL and not any_worked):
+                        return
+                    if index:
+                        starting(task)
+                    started, found = datetime.now(UTC), self._measure(task, site, workspace)
+                    if found.failure and self._out_of_time():
+                        return
+                    any_worked |= not found.failure
+                    environment = dataclasses.replace(found.environment, locks=locks)
+                    found = dataclasses.replace(found, environment=environment)
+                    yield task, self._store(task, started, found)
+        except CheckoutError as error:
+            found = Measurement(failure=Failure("setup", str(error), error.output))
+            for task in tasks:
+                if task.probe is not CONTROL and not self._out_of_time():
+                    yield task, self._store(task, started, found)
+
+    def _measure(self, task: Task, site: Site, workspace: Workspace) -> Measurement:
+        probe, timeout = task.probe, self._allowed(task.probe.timeout)
+        if probe.kind == "standard":
+            return dict(measure_standard(workspace, site, [probe.name], timeout))[probe.name]
+        folder = site.folder / probe.folder
+        if not folder.is_dir():
+            message = f"This commit has no folder {probe.folder}, where the command is to run."
+            return Measurement(failure=Failure("setup", message))
+        command = self._in_checkout(task.command, site.folder, probe.folder)
+        site = dataclasses.replace(site, folder=folder)
+        return measure_command(workspace, site, command, probe.steps, timeout, probe.batch_size)
+
+    def _in_checkout(self, command: str, checkout: Path, folder: str) -> str:
+        """Scripts named by absolute paths come from the commit; `.venv/bin/python` does not."""
+        root = self._repository.root
+
+        def move(match: re.Match[str]) -> str:
+            path = Path(os.path.normpath(root / folder / match[0]))
+            if not path.is_relative_to(root):
+                return match[0]
+            twin = checkout / path.relative_to(root)
+            if match[0].startswith("/"):
+                return shlex.quote(str(twin)) if twin.is_file() else match[0]
+            tool = path.parent.name == "bin" and path.exists() and not twin.exists()
+            return shlex.quote(str(path)) if tool else match[0]
+
+        return re.sub(r"(?<![^\s=])[\w.@+-]*/[\w./@+-]+(?!\S)", move, command)
+
+    def _store(self, task: Task, started: datetime, found: Measurement) -> Run:
+        environment = self._config.environment
+        run = new_run(
+            probe=task.probe.name,
+            kind=task.probe.kind,
+            command=task.command,
+            definition=task.definition,
+            commit=task.commit,
+            machine=self._machine,
+            started=started,
+            measurement=found,
+            attempt=task.attempt,
+            asked_steps=task.probe.steps if task.command else None,
+            remote=self._remote,
+            other_commands=f"{self._config.setup} {environment and environment.build}",
+        )
+        self._journal.add_run(run)
+        return run
+
+    def _stop_if_hopeless(
+        self, task: Task, streak: Sequence[Failure], has_worked: bool, workspace: Workspace
+    ) -> None:
+        """Like failures of a probe that never worked are the set-up's fault, not the commits'."""
+        last = streak[-_LIKE_FAILURES:]
+        if has_worked or len(last) < _LIKE_FAILURES or len(set(map(failures.likeness, last))) > 1:
+            return
+        advice = self.link_advice(task, last[-1], workspace) or (
+            "If only those commits are broken, the same command goes on with the others."
+        )
+        raise PacekeeperError(
+            f"Stopped: {task.probe.name} failed in the same way at {_LIKE_FAILURES} commits. "
+            f"{last[-1].message.splitlines()[0]}\n{advice}"
+        )
+
+    def link_advice(self, task: Task, failure: Failure, workspace: Workspace) -> str | None:
+        """Where a launch missed a file that the user has, the option that brings it in."""
+        missing = failures.missing_file(failure)
+        if not missing:
+            return None
+        checkout = self.sites.checkout_path(workspace)
+        path = os.path.relpath(checkout / task.probe.folder / missing, checkout)
+        if not (self._repository.root / path).exists():
+            return None
+        if path in self._repository.tracked_files():
+            return f"{path} came later. A probe can give an `older` command for earlier commits."
+        parts = Path(path).parts
+        link = Path(*parts[: parts.count("..") + 1])
+        return (
+            f"{path} is not in git, so a checkout lacks it. Bring it in with `--link {link}`, "
+            f'or with link = ["{link}"] in pacekeeper.toml.'
+        )

@@ -1,0 +1,60 @@
+"""Warn, before anything runs, where a command looks set to overwrite the user's files."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from pacekeeper.collectors import shell
+
+_OUTPUT = re.compile(
+    r"(?<![a-z])(out|outputs?|out(put)?dir|save\w*|ckpts?|checkpoints?|log_?dir|logging_dir|"
+    r"(root|work|run|results?|exp)[-_.]dir|dirpath)(?![a-z])",
+    re.IGNORECASE,
+)
+_READING = re.compile(r"load|resume|init[-_]from|pretrained", re.IGNORECASE)
+_PATH_IN_TEXT = re.compile(r"""["']([^"'\s]+)|[=:\s]((?:/|~/|\.\./)[^"'\s]+)|:\s+(\S+)$""")
+_SCRIPT_SUFFIXES = (".py", ".sh", ".yaml", ".yml", ".toml", ".json")
+_LARGEST_SCRIPT = 1_000_000
+
+
+def overwrite_warnings(command: str, folder: Path, links: Sequence[Path]) -> list[str]:
+    """`folder` is where the command runs in the user's tree, and `links` are absolute."""
+
+    def reaches_out(value: str) -> bool:
+        if value.startswith(("/", "~/", "$HOME/")):
+            return len(value) > 2 and not value.startswith("/dev/")
+        path = Path(os.path.normpath(folder / value))
+        return bool(value) and any(path.is_relative_to(link) for link in links)
+
+    words = shell.words(command)
+    settings = [word.partition("=")[::2] for word in words if "=" in word]
+    settings += [pair for pair in pairwise(words) if re.fullmatch(r"-[^=]+", pair[0])]
+    found = [f"{name} {value}" for name, value in settings if _writes(name) and reaches_out(value)]
+    # A command that already sends its output to {scratch} overrides the script's defaults.
+    if "{scratch}" not in command:
+        for word in words:
+            for number, line in enumerate(_script_lines(folder / word), start=1):
+                paths = ("".join(groups) for groups in _PATH_IN_TEXT.findall(line))
+                if _writes(line) and (path := next(filter(reaches_out, paths), None)):
+                    found.append(f"{word}:{number} names {path}")
+        found += [f"{link.name} is linked" for link in links if _writes(link.name) and not found]
+    return [
+        f"Warning: {where}. If the script saves there, every commit will overwrite your files. "
+        "Send its output to {scratch}, a folder that each launch gets: --out {scratch}"
+        for where in found[:3]
+    ]
+
+
+def _writes(text: str) -> bool:
+    return bool(_OUTPUT.search(text)) and not _READING.search(text)
+
+
+def _script_lines(path: Path) -> list[str]:
+    with contextlib.suppress(OSError):
+        if path.suffix in _SCRIPT_SUFFIXES and path.stat().st_size < _LARGEST_SCRIPT:
+            lines = path.read_text(errors="replace").splitlines()
+            return [line.partition("#")[0].rstrip() for line in lines]
+    return []

@@ -1,0 +1,180 @@
+"""Launch a training command with the agent in it, and turn its reports into a measurement."""
+
+import dataclasses
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pacekeeper import timer
+from pacekeeper.analysis.training import Timing, summarise
+from pacekeeper.collectors import failures, shell
+from pacekeeper.collectors.hardware import GpuWatch, gpus_for, system_software
+from pacekeeper.collectors.reports import Report, all_done, read_reports
+from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.config import Device
+from pacekeeper.run import Environment, Failure, Measurement, Params, Result
+from pacekeeper.units import counted
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a probe runs: a folder, its variables, and the interpreter for standard probes."""
+
+    folder: Path
+    env: Mapping[str, str]
+    python: str
+    device: Device = "auto"
+
+
+def launch_env(site: Site, boot: Path, scratch: Path) -> dict[str, str]:
+    """The site's variables, with the agent on the path and a scratch folder."""
+    path = os.pathsep.join(filter(None, [str(boot), site.env.get("PYTHONPATH")]))
+    env = {**site.env, "PYTHONPATH": path, "PACEKEEPER_SCRATCH": str(scratch)}
+    if site.device == "cpu":
+        env["CUDA_VISIBLE_DEVICES"] = ""
+    return env
+
+
+def _harmless(env: dict[str, str], command: str, scratch: Path) -> dict[str, str]:
+    """Keep trackers offline and installers idle. What the user has set stays, but for addresses."""
+    defaults = {
+        "WANDB_MODE": "offline",
+        "NEPTUNE_MODE": "offline",
+        "SWANLAB_MODE": "offline",
+        "CLEARML_OFFLINE_MODE": "1",
+        "COMET_START_ONLINE": "0",
+        "YOLO_AUTOINSTALL": "false",
+        "YOLOv5_AUTOINSTALL": "false",
+        "PYTHONUNBUFFERED": "1",
+    }
+    # An old commit's script must not put its old requirements into today's environment.
+    if not re.search(r"\bpip[\d.]* +install\b", command):
+        defaults["PIP_DRY_RUN"] = "1"
+    if "UV_PROJECT_ENVIRONMENT" in env or "--active" in command:
+        defaults["UV_NO_SYNC"] = "1"
+    addresses = {
+        "WANDB_DIR": str(scratch),
+        "COMET_OFFLINE_DIRECTORY": str(scratch),
+        "MLFLOW_TRACKING_URI": f"sqlite:///{scratch}/mlflow.db",
+    }
+    return defaults | env | addresses
+
+
+def measure_command(
+    workspace: Workspace,
+    site: Site,
+    command: str,
+    steps: int,
+    timeout: float,
+    batch_size: int | None = None,
+) -> Measurement:
+    with workspace.subfolder("scratch") as scratch, workspace.subfolder("reports") as folder:
+        env = _harmless(launch_env(site, workspace.boot, scratch), command, scratch)
+        env |= {timer.OUTPUT: str(folder), timer.STEP_LIMIT: str(steps)}
+        watch = GpuWatch(gpus_for(site.device))
+
+        def finished() -> bool:
+            done = all_done(folder)
+            watch.poll(now=done)
+            return done
+
+        started = time.time()
+        ended = workspace.supervisor.run(shell.expand(command), site.folder, env, timeout, finished)
+        reports = read_reports(folder)
+        found = measurement_from(reports, watch, site.device, started, steps, batch_size)
+    failure = failures.failure_of(ended, timeout) or found.failure
+    if failure:
+        failure = dataclasses.replace(failure, output=ended.output)
+        return Measurement(environment=found.environment, failure=failure)
+    return found
+
+
+def environment_from(facts: Mapping[str, Any], gpu_state: Params, device: Device) -> Environment:
+    """`facts` are those of `agent.facts.describe`."""
+    return Environment(
+        software={**system_software(gpus_for(device)), **facts.get("software", {})},
+        packages=facts.get("packages", {}),
+        settings=facts.get("settings", {}),
+        gpu=gpu_state,
+    )
+
+
+def measurement_from(
+    reports: Sequence[Report],
+    watch: GpuWatch,
+    device: Device,
+    started: float,
+    steps: int | None,
+    batch_size: int | None,
+) -> Measurement:
+    fields = reports[0].fields if reports else {}
+    facts = fields.get("facts", {})
+    on_gpu = {report.fields["pid"] for report in reports if report.fields["clock"] != "host"}
+    gpu_state = watch.summary(fields.get("first_step_at", started), len(on_gpu))
+    environment = environment_from(facts, gpu_state, device)
+    training = reports and summarise(reports[0].steps(), _timing(fields, steps, batch_size))
+    if not training:
+        return Measurement(environment=environment, failure=Failure("no steps", failures.NO_STEPS))
+    if failure := _wrong_thing_measured(fields, device):
+        return Measurement(environment=environment, failure=failure)
+
+    world_size = fields["world_size"]
+    params = {"world_size": world_size} if world_size > 1 else {}
+    results = (
+        *training.results,
+        Result("peak_memory", "B", reports[0].peak_memory),
+        Result("time_to_first_step", "s", fields["first_step_at"] - started),
+    )
+    return Measurement(
+        results=tuple(dataclasses.replace(result, params=params) for result in results),
+        steps=training.steps,
+        workload=training.workload,
+        environment=environment,
+        notes=(*training.notes, *_notes(fields, environment)),
+    )
+
+
+def _timing(fields: Mapping[str, Any], steps: int | None, batch_size: int | None) -> Timing:
+    workload = fields.get("facts", {}).get("workload", {})
+    shape = workload.get("input_shape")
+    return Timing(
+        warmup=fields.get("warmup", 0),
+        clock=fields["clock"],
+        explicit=fields["explicit"],
+        limit=steps,
+        batch_size=batch_size,
+        input_shape=None if shape is None else tuple(shape),
+        parameters=workload.get("parameters") or None,
+        repeats_forward=workload.get("repeats_forward", False),
+    )
+
+
+def _wrong_thing_measured(fields: Mapping[str, Any], device: Device) -> Failure | None:
+    if foreign := fields.get("facts", {}).get("foreign"):
+        return Failure(
+            "foreign code",
+            f"{foreign[0]} was run from the working tree, so this was not the commit's code. "
+            "Name the project's files by relative paths, and untracked ones in `link`.",
+        )
+    if device == "cuda" and fields["clock"] == "host":
+        return Failure(
+            "no gpu",
+            "A GPU was asked for, and the script trained without one. Check that its torch is a "
+            "CUDA build, or leave out --device cuda.",
+        )
+    return None
+
+
+def _notes(fields: Mapping[str, Any], environment: Environment) -> list[str]:
+    notes = []
+    if fields["clock"] == "host":
+        notes.append("No CUDA GPU was used: times are the host clock's, memory is the process's.")
+    if fields["world_size"] > 1:
+        notes.append(f"The figures are those of rank {fields['rank']} of {fields['world_size']}.")
+    if others := int(environment.gpu.get("other_processes", 0)):
+        notes.append(f"The GPU was shared with {counted(others, 'other program')}.")
+    return notes

@@ -1,0 +1,88 @@
+"""A temporary folder for checkouts and launches, which goes away even after kill -9."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import pacekeeper
+import pacekeeper.collectors
+from pacekeeper.collectors.processes import Supervisor, end_all
+
+
+class Workspace:
+    def __init__(self, echo: bool = False) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="pacekeeper-")).resolve()
+        # The guard waits for its input to close, which happens however this process ends.
+        self._guard = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(self.folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self.supervisor = Supervisor(self._announce, echo)
+        self.boot = lay_out_agent(self.folder / "boot")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._guard.communicate()
+
+    @contextlib.contextmanager
+    def subfolder(self, name: str) -> Iterator[Path]:
+        folder = self.folder / name
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            remove(folder)
+
+    def _announce(self, launch: str) -> None:
+        assert self._guard.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self._guard.stdin.write(f"{launch}\n".encode())
+
+
+def lay_out_agent(boot: Path) -> Path:
+    """A folder for PYTHONPATH that holds Pacekeeper alone, and none of its dependencies."""
+    package = boot / "pacekeeper"
+    package.mkdir(parents=True)
+    collectors = Path(pacekeeper.collectors.__file__).parent
+    for module in Path(pacekeeper.__file__).parent.glob("*.py"):
+        shutil.copyfile(module, package / module.name)
+    shutil.copytree(collectors, package / "collectors", ignore=shutil.ignore_patterns("*.pyc"))
+    shutil.copyfile(collectors / "agent" / "sitecustomize.py", boot / "sitecustomize.py")
+    return boot
+
+
+def remove(folder: Path) -> None:
+    """Delete a tree, without following its links into the user's data."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # Build tools leave read-only folders behind.
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if not path.is_symlink():
+                    with contextlib.suppress(OSError):
+                        path.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _guard(folder: Path) -> None:
+    launch: list[str] = []
+    for line in sys.stdin:
+        launch = line.split()
+    if launch:
+        end_all(launch[0], int(launch[1]))
+    remove(folder)
+
+
+if __name__ == "__main__":
+    _guard(Path(sys.argv[1]))
