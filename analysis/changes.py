@@ -1,0 +1,153 @@
+"""From series to changes: where each is cut by breaks, and which metric judges each commit."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pacekeeper.analysis.differences import counted_alike, workload_differences
+from pacekeeper.analysis.shifts import find_shifts
+from pacekeeper.storage.queries import Point, Series
+from pacekeeper.units import METRICS
+
+DEFAULT_THRESHOLD = 0.02
+# Smaller copies time the call and not the link, and are too many and too noisy to raise alarms.
+_SMALLEST_FLAGGED_COPY = 64 * 2**20
+_TRAINING = ("throughput", "token_throughput", "step_time")
+
+
+@dataclass(frozen=True)
+class Change:
+    series: Series
+    # The last point with the old value, and the first with the new.
+    last: Point
+    first: Point
+    before: float
+    after: float
+    provisional: bool
+    p_value: float
+    notes: tuple[str, ...]
+
+    @property
+    def ratio(self) -> float | None:
+        return self.after / self.before if self.before else None
+
+    @property
+    def regression(self) -> bool:
+        return (self.after > self.before) == (METRICS[self.series.metric].better == "lower")
+
+    @property
+    def time_ratio(self) -> float | None:
+        """How many times as long the same work takes."""
+        if not self.before or not self.after:
+            return None
+        rate = METRICS[self.series.metric].better == "higher"
+        return self.before / self.after if rate else self.after / self.before
+
+
+def break_between(before: Point, after: Point, metric: str) -> str | None:
+    """Why two neighbours cannot be compared, if they cannot."""
+    if before.definition != after.definition:
+        return "command changed"
+    if before.hardware != after.hardware:
+        return "hardware changed"
+    if metric in ("throughput", "token_throughput") and not counted_alike(
+        before.workload, after.workload
+    ):
+        return "samples counted differently"
+    minibatches = before.workload.minibatches, after.workload.minibatches
+    if metric == "step_time" and all(minibatches) and len(set(minibatches)) > 1:
+        return "workload changed"
+    return None
+
+
+def find_changes(
+    all_series: Sequence[Series], threshold: float = DEFAULT_THRESHOLD
+) -> list[Change]:
+    """Regressions first, the worst first."""
+    families: dict[tuple[str, ...], dict[str, Series]] = defaultdict(dict)
+    for series in all_series:
+        params = json.dumps(series.params, sort_keys=True)
+        families[series.probe, params, series.machine][series.metric] = series
+    changes: list[Change] = []
+    for family in families.values():
+        changes += _training_changes(family, threshold)
+        for metric, series in family.items():
+            if metric not in _TRAINING and _is_flagged(series):
+                changes += _changes_in(series, threshold)
+    return sorted(changes, key=lambda c: (not c.regression, -(c.time_ratio or float("inf"))))
+
+
+def _is_flagged(series: Series) -> bool:
+    size = series.params.get("bytes")
+    small = isinstance(size, int) and size < _SMALLEST_FLAGGED_COPY
+    return series.metric in METRICS and METRICS[series.metric].flagged and not small
+
+
+def _training_changes(family: dict[str, Series], threshold: float) -> Iterator[Change]:
+    """One slowdown shows in all three metrics. It is reported in the one that can judge it."""
+    measured = {
+        metric: {point.sha for point in family[metric].points}
+        for metric in _TRAINING
+        if metric in family
+    }
+
+    def judge(change: Change) -> str:
+        before, after = change.last.workload, change.first.workload
+        both = [m for m, shas in measured.items() if {change.last.sha, change.first.sha} <= shas]
+        if not counted_alike(before, after):
+            return "step_time"
+        # Sequences of another length are other samples, but their tokens still compare.
+        if (before.input_shape or ())[1:] != (after.input_shape or ())[1:]:
+            return "token_throughput" if "token_throughput" in both else both[0]
+        return both[0]
+
+    neighbours = (
+        set(pairwise(p.sha for p in family["step_time"].points)) if "step_time" in family else None
+    )
+    for metric in measured:
+        for change in _changes_in(family[metric], threshold):
+            # Across commits that lack this metric, step time says where the change is.
+            adjacent = neighbours is None or (change.last.sha, change.first.sha) in neighbours
+            if adjacent and judge(change) == metric:
+                yield change
+
+
+def _changes_in(series: Series, threshold: float) -> Iterator[Change]:
+    stretches = [list(series.points[:1])]
+    for before, after in pairwise(series.points):
+        if break_between(before, after, series.metric):
+            stretches.append([])
+        stretches[-1].append(after)
+    for points in stretches:
+        for shift in find_shifts([point.value for point in points], threshold):
+            last, first = points[shift.index - 1], points[shift.index]
+            notes = _notes(series, last, first)
+            if shift.start is not None:
+                notes.append(
+                    f"It crept in over several commits, from {points[shift.start].sha[:7]}."
+                )
+            yield Change(
+                series,
+                last,
+                first,
+                shift.before,
+                shift.after,
+                shift.provisional,
+                shift.p_value,
+                tuple(notes),
+            )
+
+
+def _notes(series: Series, last: Point, first: Point) -> list[str]:
+    notes = []
+    if series.kind == "standard":
+        notes.append("A standard probe: the machine or its software changed, not your code.")
+    elif series.metric == "step_time":
+        alike = counted_alike(last.workload, first.workload)
+        why = "there is no sample count" if alike else "samples are counted differently now"
+        notes.append(f"Judged by step time, because {why}.")
+    if differences := workload_differences(last.workload, first.workload):
+        notes.append(f"Workload changed: {', '.join(differences)}.")
+    return notes

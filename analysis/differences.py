@@ -1,0 +1,41 @@
+"""What differed between two runs, in words."""
+
+from collections.abc import Mapping
+
+from pacekeeper.run import Environment, Workload
+
+
+def environment_differences(before: Environment, after: Environment) -> list[str]:
+    # torch stands in both the software and the packages.
+    versions = _differences(*({**side.packages, **side.software} for side in (before, after)))
+    state = [
+        {key: side.gpu[key] for key in ("other_processes", "throttling") if key in side.gpu}
+        for side in (before, after)
+    ]
+    return [*versions, *_differences(before.settings, after.settings), *_differences(*state)]
+
+
+def workload_differences(before: Workload, after: Workload) -> list[str]:
+    """Only what both runs know. The input's shape varies with padding, so it is left out."""
+    pairs = {
+        "samples per step": (before.samples, after.samples),
+        "minibatches per step": (before.minibatches, after.minibatches),
+        "parameters": (before.parameters, after.parameters),
+    }
+    if not counted_alike(before, after):
+        del pairs["samples per step"]
+    return [f"{name} {a:,} → {b:,}" for name, (a, b) in pairs.items() if a and b and a != b]
+
+
+def counted_alike(before: Workload, after: Workload) -> bool:
+    """Whether a sample means the same on both sides."""
+    ranks = {len(side.input_shape or ()) for side in (before, after)}
+    return before.count_source == after.count_source and len(ranks) == 1
+
+
+def _differences(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [
+        f"{name} {before.get(name, '(none)')} → {after.get(name, '(none)')}"
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    ]

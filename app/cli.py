@@ -1,0 +1,79 @@
+"""The `pacekeeper` command. Only the chosen command's module is imported, to start quickly."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from pacekeeper import __version__
+from pacekeeper.app.terminal import progress
+from pacekeeper.errors import PacekeeperError
+
+COMMANDS = {
+    "demo": "Measure a small real repository, and open the dashboard",
+    "collect": "Measure the commits that are not yet measured",
+    "record": "Time a whole run of a command, in place",
+    "machine": "Run the standard probes, and judge this machine",
+    "changes": "List the flagged changes",
+    "sql": "Query the store with read-only SQL",
+    "dashboard": "Serve the dashboard on this computer",
+}
+# These take a command of the user's after `--`.
+_TAKE_A_COMMAND = ("collect", "record")
+_STORE_HELP = "the store (default: $PACEKEEPER_STORE, or .pacekeeper/ in the repository)"
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pacekeeper",
+        description="Measure GPU training at each git commit, and find where it got slower.",
+        epilog="Start with: pacekeeper collect main~20..main -- python train.py",
+    )
+    parser.add_argument("--version", action="version", version=f"pacekeeper {__version__}")
+    parser.add_argument("--store", metavar="FOLDER", help=_STORE_HELP)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary}.")
+        if name == chosen:
+            module = importlib.import_module(f"pacekeeper.app.commands.{name}")
+            module.add_arguments(command)
+            command.add_argument(
+                "--store", metavar="FOLDER", default=argparse.SUPPRESS, help=_STORE_HELP
+            )
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _run(arguments: list[str]) -> int:
+    named = zip(["", *arguments], arguments, strict=False)
+    chosen = next(
+        (word for before, word in named if word in COMMANDS and before != "--store"), None
+    )
+    command = None
+    if chosen in _TAKE_A_COMMAND and "--" in arguments:
+        split = arguments.index("--")
+        arguments, command = arguments[:split], arguments[split + 1 :]
+    parser = _parser(chosen)
+    args, extra = parser.parse_known_args(arguments or ["--help"])
+    if extra:
+        hint = ". Put -- before your own command" if chosen in _TAKE_A_COMMAND else ""
+        parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
+    args.command = command
+    return int(args.run(args))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+    except PacekeeperError as error:
+        progress(f"pacekeeper: {error}")
+        return 2
+    except KeyboardInterrupt:
+        progress("\nInterrupted. Finished runs are stored; the same command goes on from there.")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE

@@ -1,0 +1,71 @@
+"""`pacekeeper changes`"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
+from pacekeeper.app import options, wording
+from pacekeeper.app.overview import Finding, Overview, read_overview
+from pacekeeper.app.terminal import print_json, progress, say
+from pacekeeper.places import store_folder
+from pacekeeper.units import counted
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=options.percent,
+        default=DEFAULT_THRESHOLD,
+        metavar="PERCENT",
+        help=f"the smallest change to flag (default: {100 * DEFAULT_THRESHOLD:g})",
+    )
+    parser.add_argument("--branch", help="the branch to follow (default: the main one)")
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def run(args: argparse.Namespace) -> int:
+    store = store_folder(args.store, Path.cwd())
+    overview = read_overview(store, Path.cwd(), args.branch, args.threshold)
+    for problem in overview.problems:
+        progress(problem)
+    if args.json:
+        print_json([_as_json(finding) for finding in overview.findings])
+    else:
+        show(overview, store)
+    return 0
+
+
+def show(overview: Overview, store: Path) -> None:
+    for finding in overview.findings:
+        say("\n  ".join([wording.headline(finding), *wording.details(finding)]))
+    if not overview.runs:
+        say(f"{store} has no runs. Start with: pacekeeper collect main~20..main -- python train.py")
+    elif not overview.findings:
+        measured = {point.sha for series in overview.series for point in series.points}
+        say(f"No changes in the {counted(len(measured), 'measured commit')} of {overview.branch}.")
+        if others := [branch for branch in overview.branches if branch != overview.branch]:
+            say(f"With --branch, the store also has: {', '.join(others)}.")
+
+
+def _as_json(finding: Finding) -> dict[str, Any]:
+    change, series = finding.change, finding.change.series
+    return {
+        "probe": series.probe,
+        "params": series.params,
+        "metric": series.metric,
+        "machine": series.machine,
+        "commit": change.first.sha,
+        "ratio": change.ratio,
+        "regression": change.regression,
+        "provisional": change.provisional,
+        "subject": finding.commit.subject,
+        "previous_commit": change.last.sha,
+        "unmeasured_between": finding.unmeasured,
+        "before": change.before,
+        "after": change.after,
+        "unit": series.unit,
+        "p_value": change.p_value,
+        "notes": change.notes,
+        "differences": finding.differences,
+    }

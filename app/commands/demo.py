@@ -1,0 +1,63 @@
+"""`pacekeeper demo`"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from pacekeeper.app import cli, options
+from pacekeeper.app.commands.changes import show
+from pacekeeper.app.dashboard.server import free_port, serve
+from pacekeeper.app.demo import history
+from pacekeeper.app.overview import Overview, read_overview
+from pacekeeper.app.terminal import progress, say
+from pacekeeper.places import cache_folder, store_folder
+
+_MEMCPY_EVERY = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--folder", type=Path, help="where to build the repository (default: in ~/.cache)"
+    )
+    options.add_device(parser)
+    options.add_serving(parser)
+    parser.add_argument("--no-dashboard", action="store_true", help="stop after measuring")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.no_dashboard:
+        free_port(args.port)
+    folder = (args.folder or cache_folder() / history.NAME).resolve()
+    # Not $PACEKEEPER_STORE: the demo's runs do not belong among a project's.
+    store = store_folder(args.store or str(folder / ".pacekeeper"), Path.cwd())
+    history.build(folder)
+    progress(f"The demo's repository is {folder}. Measuring it takes about two minutes.")
+    os.chdir(folder)
+    # `python` in its probe must be the one that has our torch.
+    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+
+    collect = ["collect", f"main~{len(history.EDITS)}..main", "--no-control"]
+    collect += ["--store", str(store), "--device", args.device or "auto", "--retry-failed"]
+    for extra in ([], ["--probe", "memcpy", "--every", str(_MEMCPY_EVERY)]):
+        if status := cli.main([*collect, *extra]):
+            return status
+    overview = read_overview(store, folder)
+    say()
+    show(overview, store)
+    say(f"\n{_score(overview)}")
+    if not args.no_dashboard:
+        serve(store, args.port, not args.no_browser)
+    return 0
+
+
+def _score(overview: Overview) -> str:
+    planted = {edit.subject for edit in history.EDITS if edit.slows_training}
+    found = [f.commit.subject for f in overview.findings if f.change.series.kind == "project"]
+    score = (
+        f"Of the {len(planted)} slowdowns planted in this history, {len(planted & set(found))} "
+        f"were flagged; of the other commits, {len(set(found) - planted)}."
+    )
+    if set(found) == planted:
+        return score
+    return f"{score} A busy machine blurs small changes; `collect --repeat 3` steadies them."

@@ -1,0 +1,82 @@
+"""`pacekeeper record`"""
+
+import argparse
+import os
+import sys
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pacekeeper import config as configuration
+from pacekeeper.app import options
+from pacekeeper.app.terminal import progress
+from pacekeeper.app.wording import describe_run
+from pacekeeper.collectors import shell
+from pacekeeper.collectors.hardware import this_machine
+from pacekeeper.collectors.launch import Site
+from pacekeeper.collectors.lines import note_lines
+from pacekeeper.collectors.probe import Overrides, from_command
+from pacekeeper.collectors.record import record
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.runs import new_run
+from pacekeeper.collectors.sites import configured_python, with_python
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import repository_root, store_folder
+from pacekeeper.storage.journal import Journal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pacekeeper record [options] -- COMMAND..."
+    options.add_measuring(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.command:
+        raise PacekeeperError(
+            "There is nothing to record. Write: pacekeeper record -- python train.py"
+        )
+    here = Path.cwd().resolve()
+    root = repository_root(here)
+    config, repository = configuration.load(root or here), root and Repository(root)
+    device = args.device or config.device
+    machine, python = this_machine(args.machine, device), configured_python(config, root or here)
+    command = shell.join(args.command)
+    folder = os.path.relpath(here, root or here)
+    probe = from_command(command, args.name, folder, Overrides(batch_size=args.batch_size))
+    journal = Journal(store_folder(args.store, here))
+    journal.create()
+
+    # Read before the launch: the user may well go on committing while it runs.
+    commit, clean = None, False
+    if repository and repository.find("HEAD"):
+        commit, clean = repository.commits("HEAD")[0], not repository.is_dirty()
+        note_lines(repository, journal, repository.main_branch(config.branch), ["HEAD"])
+    started = datetime.now(UTC)
+    # In the store, which every node of a cluster job can reach.
+    with tempfile.TemporaryDirectory(prefix=".recording-", dir=journal.store) as work:
+        env = with_python(os.environ, python, Path(work, "bin"))
+        site = Site(here, env, python or sys.executable, device)
+        found, status = record(args.command, site, Path(work), probe.batch_size)
+    stored = new_run(
+        probe=probe.name,
+        kind="project",
+        command=command,
+        definition=probe.definition(command, config),
+        commit=commit,
+        machine=machine,
+        started=started,
+        measurement=found,
+        remote=repository.remote() if repository else None,
+        in_series=clean,
+    )
+    journal.add_run(stored)
+
+    # All on stderr, since stdout is the script's.
+    progress(f"pacekeeper: {stored.probe}  {describe_run(stored)}")
+    failure = stored.measurement.failure
+    notes = [*found.notes, failure.message] if failure else list(found.notes)
+    if not clean:
+        notes.append("This code is not exactly a commit's, so the run is stored but not charted.")
+    for note in notes:
+        progress(f"    {note}")
+    return 2 if status or failure else 0

@@ -1,0 +1,63 @@
+"""Options and value types that several commands share."""
+
+import argparse
+import math
+import re
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def duration(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)([smh]?)", text)
+    if not found or not float(found[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90, 10m or 2h")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def percent(text: str) -> float:
+    """As a fraction."""
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 2 or 0.5")
+    return value / 100
+
+
+def port(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def add_measuring(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--name", help="name of the command's probe (default: its script's)")
+    parser.add_argument(
+        "--batch-size", type=count, metavar="N", help="samples in a minibatch (default: found)"
+    )
+    parser.add_argument(
+        "--machine",
+        metavar="NAME",
+        help="name of this kind of hardware (default: $PACEKEEPER_MACHINE, or its description)",
+    )
+    add_device(parser)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        choices=("auto", "cuda", "cpu"),
+        help="cuda makes a missing GPU an error, cpu hides the GPUs (default: auto)",
+    )
+
+
+def add_serving(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=port, help="default: the first free one from 8501")
+    parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
