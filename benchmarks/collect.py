@@ -1,0 +1,51 @@
+"""How much longer `pacekeeper collect` takes for one commit than the bare script for its steps.
+
+    python benchmarks/collect.py [ROUNDS]
+
+The script is the demo's. The time is that of the whole command, its own start-up included.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from pacekeeper.app.demo import history
+from pacekeeper.storage.journal import Journal
+
+
+def seconds(command: list[str], folder: Path) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def main(rounds: int) -> None:
+    extra = []
+    with tempfile.TemporaryDirectory() as work:
+        folder = Path(work, "demo")
+        history.build(folder)
+        first = f"main~{len(history.EDITS) - 1}"
+        script = subprocess.check_output(
+            ["git", "show", f"{first}:train.py"], cwd=folder, text=True
+        )
+        for number in range(rounds):
+            journal = Journal(Path(work, f"store-{number}"))
+            collect = [sys.executable, "-m", "pacekeeper.app", "collect", first, "--no-control"]
+            collect += ["--store", str(journal.store), "--", sys.executable, "train.py"]
+            collected = seconds(collect, folder)
+            (run,) = (run for name in journal.names() for run in journal.read(name).runs)
+            assert run.measurement.steps
+            # The first optimizer step only starts the clock.
+            steps = len(run.measurement.steps.seconds) + 1
+            Path(work, "bare.py").write_text(script.replace("STEPS = 2000", f"STEPS = {steps}"))
+            bare = seconds([sys.executable, "bare.py"], Path(work))
+            extra.append(collected - bare)
+            print(f"{steps} steps: collect {collected:.2f} s, bare script {bare:.2f} s", flush=True)
+    print(f"On {run.machine.name}, collecting adds {statistics.median(extra):+.2f} s (median)")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 5)

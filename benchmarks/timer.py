@@ -1,0 +1,158 @@
+"""What the agent costs a step, and whether its step times add up to the wall time.
+
+    python benchmarks/timer.py
+
+An overhead under 2% hides in the difference between two processes. So one process takes the
+agent out and puts it back, in many short rounds of shuffled order, each against its own baseline.
+"""
+
+import contextlib
+import importlib
+import os
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from pacekeeper.collectors.agent.boundaries import OptimizerTimer
+from pacekeeper.timer import OUTPUT
+
+CUDA = torch.cuda.is_available()
+DEVICE = "cuda" if CUDA else "cpu"
+OPTIMIZERS = importlib.import_module("torch.optim.optimizer")
+Step = Callable[[], None]
+
+
+def wait() -> None:
+    if CUDA:
+        torch.cuda.synchronize()
+
+
+def training(width: int, layers: int, batch: int) -> tuple[nn.Module, Step]:
+    model = nn.Sequential(*(m for _ in range(layers) for m in (nn.Linear(width, width), nn.ReLU())))
+    model.to(DEVICE)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+    x, y = torch.randn(2, batch, width, device=DEVICE)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        nn.functional.mse_loss(model(x), y).backward()
+        optimizer.step()
+
+    return model, step
+
+
+class Agent:
+    """The real agent, reporting to a file, with a switch for all that it puts in a step's way."""
+
+    def __init__(self, model: nn.Module, step: Step) -> None:
+        self._model = model
+        self._off = self._state()
+        self.timer = OptimizerTimer()
+        for _ in range(80):
+            step()
+        assert self.timer.summary().throughput, "the agent is to count samples as well"
+        self._on = self._state()
+        self._restore(self._off)
+
+    def _state(self) -> tuple[Any, ...]:
+        hooks = OPTIMIZERS._global_optimizer_pre_hooks, OPTIMIZERS._global_optimizer_post_hooks
+        return torch.autograd.backward, self._model._compiled_call_impl, *(h.copy() for h in hooks)
+
+    def _restore(self, state: tuple[Any, ...]) -> None:
+        torch.autograd.backward, self._model._compiled_call_impl = state[:2]
+        OPTIMIZERS._global_optimizer_pre_hooks = state[2].copy()
+        OPTIMIZERS._global_optimizer_post_hooks = state[3].copy()
+
+    @contextlib.contextmanager
+    def on(self) -> Iterator[None]:
+        self._restore(self._on)
+        yield
+        self._restore(self._off)
+
+
+def wall_time(step: Step, steps: int, after_each: Step = lambda: None) -> float:
+    wait()
+    start = time.perf_counter()
+    for _ in range(steps):
+        step()
+        after_each()
+    wait()
+    return time.perf_counter() - start
+
+
+def report(name: str, pairs: list[tuple[float, float]]) -> None:
+    """The median difference from each round's baseline, with a 95% bootstrap interval."""
+    extra = [variant - bare for bare, variant in pairs]
+    draws = sorted(statistics.median(random.choices(extra, k=len(extra))) for _ in range(1000))
+    middle, bare = statistics.median(extra), statistics.median(bare for bare, _ in pairs)
+    print(
+        f"  {name:14}{middle * 1e6:+9.1f} µs ({draws[25] * 1e6:+.1f} to {draws[975] * 1e6:+.1f})"
+        f"  {middle / bare:+.2%} of {bare * 1e3:.3f} ms, {len(pairs)} rounds",
+        flush=True,
+    )
+
+
+def measure(title: str, model: nn.Module, step: Step, steps: int, rounds: int) -> Step:
+    """Returns the profiler's part, which goes last since it slows the process down for good."""
+    agent = Agent(model, step)
+
+    def with_agent() -> float:
+        with agent.on():
+            return wall_time(step, steps)
+
+    variants = {
+        "bare": lambda: wall_time(step, steps),
+        "agent": with_agent,
+        "synchronize()": lambda: wall_time(step, steps, wait),
+    }
+    times: dict[str, list[float]] = {name: [] for name in variants}
+    for _ in range(rounds):
+        for name in random.sample(list(variants), len(variants)):
+            times[name].append(variants[name]() / steps)
+    print(title)
+    bare = times.pop("bare")
+    for name, values in times.items():
+        report(name, list(zip(bare, values, strict=True)))
+
+    with agent.on():
+        step()
+        wall = wall_time(step, 5 * steps)
+    total = sum(agent.timer.summary().times[-5 * steps :])
+    print(f"  step times add up to {total / wall:.4f} of {wall:.3f} s between two synchronizations")
+    agent.timer.close()
+
+    def with_profiler() -> None:
+        pairs = []
+        for _ in range(3):
+            with torch.profiler.profile():
+                pairs.append((statistics.median(bare), wall_time(step, steps) / steps))
+        print(title)
+        report("torch.profiler", pairs)
+
+    return with_profiler
+
+
+def main() -> None:
+    random.seed(0)
+    torch.set_float32_matmul_precision("high")
+    print(torch.cuda.get_device_name() if CUDA else "No GPU: a CPU rehearsal", torch.__version__)
+    large = (4096, 6, 4096) if CUDA else (256, 6, 256)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ[OUTPUT] = folder
+        # A round of 256 steps holds one reading of the events and one report.
+        last = [
+            measure("Launch-bound", *training(64, 3, 32), steps=256, rounds=40 if CUDA else 5),
+            measure("GPU-bound", *training(*large), steps=12, rounds=20 if CUDA else 5),
+        ]
+        for with_profiler in last:
+            with_profiler()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,335 @@
+"""Training loops of many shapes. `python loops.py FOLDER DEVICE NAME...` runs some of them.
+
+Importing torch takes seconds, so each loop runs in a fork of one process, and reports into
+FOLDER/NAME. What a loop returns goes to FOLDER/NAME/returned.json.
+"""
+
+import copy
+import io
+import json
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import torch
+import torch._dynamo
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+STEPS = 24
+DEVICE = sys.argv[2] if __name__ == "__main__" else "cpu"
+
+
+def rows(*shape):
+    return torch.randn(*shape, device=DEVICE)
+
+
+def ids(*shape):
+    return torch.randint(50, shape, device=DEVICE)
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 1)).to(DEVICE)
+
+
+def language_model():
+    return nn.Sequential(nn.Embedding(50, 4), nn.Linear(4, 1)).to(DEVICE)
+
+
+def sgd(model):
+    return torch.optim.SGD(model.parameters(), lr=1e-3)
+
+
+def train(model, loss, optimizer=None, steps=STEPS, after=lambda step: None):
+    optimizer = optimizer or sgd(model)
+    for step in range(steps):
+        optimizer.zero_grad()
+        loss().mean().backward()
+        optimizer.step()
+        after(step)
+
+
+def forever(loader):
+    while True:
+        yield from loader
+
+
+def graphs():
+    return torch._dynamo.utils.counters["stats"]["unique_graphs"]
+
+
+def plain():
+    model = mlp()
+    train(model, lambda: model(rows(8, 16)))
+
+
+def accumulation():
+    model = language_model()
+    optimizer = sgd(model)
+    for _ in range(STEPS):
+        for _ in range(4):
+            model(ids(8, 128)).mean().backward()
+        optimizer.step()
+
+
+def flattened():
+    model = language_model()
+    train(model, lambda: model(ids(8, 2048).flatten()))
+
+
+def flattened_with_loader():
+    model = language_model()
+    batches = forever(DataLoader(TensorDataset(ids(800, 64)), batch_size=8))
+    train(model, lambda: model(next(batches)[0].flatten()))
+
+
+def loader_of_whole_batches():
+    model = mlp()
+    batches = forever(DataLoader(rows(100, 8, 16), batch_size=1))
+    train(model, lambda: model(next(batches)[0]))
+
+
+def last_batch_is_smaller():
+    model = mlp()
+    batches = forever(DataLoader(torch.randn(20, 16), batch_size=8, num_workers=1))
+    train(model, lambda: model(next(batches).to(DEVICE)))
+
+
+class TakesMore(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = mlp()
+
+    def forward(self, other, x):
+        return self.inner(x)
+
+
+def scalar_first():
+    model = TakesMore()
+    train(model, lambda: model(rows(1), rows(8, 16)))
+
+
+def mask_first():
+    model = TakesMore()
+    train(model, lambda: model(rows(100, 100), rows(8, 16)))
+
+
+def time_first():
+    model = nn.GRU(16, 4).to(DEVICE)
+    train(model, lambda: model(rows(5, 8, 16))[0])
+
+
+def recurrent_cell():
+    model = nn.GRUCell(16, 16).to(DEVICE)
+    train(model, lambda: model(model(model(rows(8, 16)))))
+
+
+def checkpointed_activations():
+    model = mlp()
+    checkpoint = torch.utils.checkpoint.checkpoint
+    train(model, lambda: checkpoint(model, rows(8, 16), use_reentrant=False))
+
+
+def teacher_and_student():
+    model, teacher = mlp(), mlp()
+
+    def loss():
+        x = rows(8, 16)
+        with torch.no_grad():
+            target = teacher(rows(32, 16)).mean() + model(x).mean()
+        return model(x) - target
+
+    train(model, loss)
+
+
+def evaluation_and_checkpoint():
+    model = mlp()
+
+    def after(step):
+        if step == 250:
+            with torch.no_grad():
+                for _ in range(400):
+                    model(rows(64, 16))
+            torch.save(model.state_dict(), io.BytesIO())
+            time.sleep(0.2)
+
+    train(model, lambda: model(rows(8, 16)), steps=300, after=after)
+
+
+def two_optimizers():
+    model = mlp()
+    first, second = sgd(model[0]), torch.optim.Adam(model[2].parameters())
+    train(model, lambda: model(rows(8, 16)), first, after=lambda _: second.step())
+
+
+def adversarial():
+    generator, critic = nn.Linear(4, 16).to(DEVICE), mlp()
+    for_generator, for_critic = sgd(generator), sgd(critic)
+    for _ in range(STEPS):
+        critic(rows(8, 16)).mean().backward()
+        critic(generator(rows(8, 4)).detach()).mean().backward()
+        for_critic.step()
+        critic(generator(rows(8, 4))).mean().backward()
+        for_generator.step()
+
+
+def super_step():
+    class Clipped(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    model = mlp()
+    sgd(model)  # Now both classes' steps fire the hook.
+    train(model, lambda: model(rows(8, 16)), Clipped(model.parameters(), lr=1e-3))
+
+
+def mixed_precision():
+    model = mlp()
+    optimizer, scaler = sgd(model), torch.amp.GradScaler(DEVICE, init_scale=4)
+    for step in range(STEPS):
+        optimizer.zero_grad()
+        with torch.autocast(DEVICE, torch.float16 if DEVICE == "cuda" else torch.bfloat16):
+            loss = model(rows(8, 16)).float().mean()
+        scaler.scale(loss * (float("inf") if step % 5 == 4 else 1)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+
+def saved_and_copied():
+    model = torch.compile(mlp(), backend="eager")
+    plain_model = mlp()
+    train(model, lambda: model(rows(8, 16)))
+    saved = io.BytesIO()
+    torch.save(model, saved)
+    twin = copy.deepcopy(model)
+    twin._orig_mod.load_state_dict(plain_model.state_dict())
+    x = rows(2, 16)
+    return {
+        "mentions_us": b"pacekeeper" in saved.getvalue(),
+        "copy_is_its_own": torch.allclose(twin(x), plain_model(x)),
+    }
+
+
+def compiled_model():
+    warnings.simplefilter("error", UserWarning)
+    model = torch.compile(mlp(), backend="aot_eager", fullgraph=True)
+    train(model, lambda: model(rows(8, 16)))
+    return graphs()
+
+
+def compiled_in_place():
+    model = TakesMore()
+    model.compile(backend="aot_eager", fullgraph=True)
+    train(model, lambda: model(None, rows(8, 16)))
+    return graphs()
+
+
+def compiled_step():
+    model = mlp()
+    optimizer = torch.optim.Adam(model.parameters())
+
+    @torch.compile(backend="aot_eager")
+    def step(x):
+        optimizer.zero_grad()
+        model(x).mean().backward()
+        optimizer.step()
+
+    for (x,) in DataLoader(TensorDataset(rows(8 * STEPS, 16)), batch_size=8):
+        step(x)
+    return graphs()
+
+
+def compiled_optimizer():
+    model = mlp()
+    optimizer = torch.optim.Adam(model.parameters())
+    optimizer.step = torch.compile(optimizer.step, backend="aot_eager")
+    train(model, lambda: model(rows(8, 16)), optimizer)
+    return graphs()
+
+
+def late_recompilation():
+    model = torch.compile(mlp(), backend="aot_eager")
+    sizes = iter([8] * 12 + [6] + [8] * 100)
+    train(model, lambda: model(rows(next(sizes), 16)), steps=40)
+    return graphs()
+
+
+def _captured(with_optimizer):
+    model, x = mlp(), rows(8, 16)
+    optimizer, graph, side = sgd(model), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        train(model, lambda: model(x), optimizer, steps=3)
+    torch.cuda.current_stream().wait_stream(side)
+    optimizer.zero_grad()
+    with torch.cuda.graph(graph):
+        model(x).mean().backward()
+        if with_optimizer:
+            optimizer.step()
+    for _ in range(STEPS):
+        graph.replay()
+        if not with_optimizer:
+            optimizer.step()
+
+
+def replayed_forward():
+    _captured(with_optimizer=False)
+
+
+def replayed_step():
+    _captured(with_optimizer=True)
+
+
+def host_far_ahead():
+    model, x = mlp(), rows(8, 16)
+    behind = []
+
+    def after(step):
+        torch.cuda._sleep(40_000_000)
+        if step == STEPS - 1:
+            behind.append(not torch.cuda.current_stream().query())
+
+    train(model, lambda: model(x), after=after)
+    return behind[0]
+
+
+def never_waits():
+    model, x = mlp(), rows(8, 16)
+    waits = []
+    for owner in (torch.cuda, torch.cuda.Event, torch.cuda.Stream):
+        real = owner.synchronize
+        owner.synchronize = lambda *args, real=real: (waits.append(1), real(*args))[1]
+    torch.cuda.set_sync_debug_mode("error")
+    train(model, lambda: model(x), steps=600)
+    torch.cuda.set_sync_debug_mode("default")
+    return len(waits)
+
+
+def cupy_loop():
+    import cupy
+
+    from pacekeeper.timer import StepTimer
+
+    timer, x = StepTimer(), cupy.ones((512, 512))
+    for _ in range(STEPS):
+        x += 1
+        timer.step(samples=512)
+
+
+def _run(name, folder):
+    if "PACEKEEPER_OUTPUT" in os.environ:
+        os.environ["PACEKEEPER_OUTPUT"] = str(folder)
+    torch.set_num_threads(1)
+    (folder / "returned.json").write_text(json.dumps(globals()[name]()))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[3:]:
+        folder = Path(sys.argv[1], name)
+        folder.mkdir()
+        child = multiprocessing.get_context("fork").Process(target=_run, args=(name, folder))
+        child.start()
+        child.join()

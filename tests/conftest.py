@@ -1,0 +1,37 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from pacekeeper.collectors.hardware import visible_gpus
+from projects import Project
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if not visible_gpus():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def apart_from_the_user(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("PACEKEEPER_", "GIT_"))]:
+            patch.delenv(name)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "Tests")
+            patch.setenv(f"GIT_{role}_EMAIL", "tests@pacekeeper.invalid")
+        yield
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
