@@ -12,8 +12,8 @@ from pacekeeper.analysis.significance import FALSE_ALARM_RATE, redundancy
 
 # A quicker move has a few commits to blame, and is better shown as steps.
 SHORTEST_CREEP = 8
-# Twice the log-likelihood by which a ramp must beat the steps: odds of about 50 to 1.
-RAMP_ADVANTAGE = 8.0
+# Twice the log-likelihood by which a ramp must beat the steps: odds of about 1,000 to 1.
+RAMP_ADVANTAGE = 14.0
 # Spikes are cut to this many deviations, as they would rule a least-squares fit.
 SPIKE_DEVIATIONS = 3.0
 # Each round of the search tries this many places for either end of the ramp.

@@ -14,7 +14,7 @@ SHORTEST_LEVEL = 3
 # A level at the series' end is news until it has this many points.
 SETTLED_POINTS = 5
 # Two short levels say little about noise, so it is read from at least this many points near them.
-NOISE_POINTS = 30
+NOISE_POINTS = 60
 # Points further from a cut than this add time, and little evidence.
 REACH = 500
 

@@ -20,6 +20,8 @@ NEAR_MISS = 0.6
 # changing at the length of the labelled series that it was fitted on.
 SHORT_SERIES = 25
 LONG_SERIES = 500
+# In between, the width changes with this power of the length.
+TAIL_GROWTH = 0.25
 # A level at either end has one place to be, but is looked at anew with every commit. Each of its
 # points counts as this many tries, which has a single point stand 14 deviations off.
 TRIES_PER_END_POINT = 4
@@ -114,7 +116,7 @@ def _run_test(boundary: Boundary, noise: float, discount: float, series_size: in
     tries = min(series_size, TRIES_PER_END_POINT * len(run)) if at_end else series_size
     # A long history holds bursts that came and went, so a level inside it must stand further off.
     # It also shows what outliers there are, so less needs to be assumed about the newest points.
-    stretch = (min(max(series_size, SHORT_SERIES), LONG_SERIES) / SHORT_SERIES) ** (1 / 3)
+    stretch = (min(max(series_size, SHORT_SERIES), LONG_SERIES) / SHORT_SERIES) ** TAIL_GROWTH
     width = noise / stretch if at_end and is_right else noise * stretch
     chances = _outlier_chances(distances, precedents, width)
     return tries * math.exp(-_surprise(chances) / discount)
