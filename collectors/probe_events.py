@@ -3,14 +3,14 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pacekeeper.collectors import failures
+from pacekeeper.collectors.gpu_limits import limits_of
 from pacekeeper.collectors.hardware import GpuWatch, gpus_for
 from pacekeeper.collectors.launch import Site, environment_from
-from pacekeeper.collectors.pcie import link_of
 from pacekeeper.collectors.probes import STANDARD
 from pacekeeper.collectors.processes import Exit
 from pacekeeper.run import Environment, Failure, Measurement, Params, Result
@@ -27,7 +27,7 @@ class _Running:
     notes: list[str] = field(default_factory=list)
     # Each with the variant that it ended, or "" where it ended the probe.
     errors: list[tuple[str, Failure]] = field(default_factory=list)
-    link: dict[str, int] = field(default_factory=dict)
+    limits: dict[str, int] = field(default_factory=dict)
     gpu_processes: int = 1
 
 
@@ -59,8 +59,8 @@ class ProbeEvents:
         if not self._running:
             return None
         # What a broken GPU context raises last says less than what broke it.
-        if self._running.errors and failure.kind == "crash":
-            failure = self._running.errors[-1][1]
+        outputs = [*(error.output for _, error in self._running.errors[:1]), failure.output]
+        failure = replace(failure, output="\n".join(outputs))
         return self._running.name, Measurement(environment=self._environment({}), failure=failure)
 
     def _take(self, event: dict[str, Any]) -> None:
@@ -81,8 +81,8 @@ class ProbeEvents:
             metric, samples = found["metric"], tuple(found["samples"])
             unit = METRICS[metric].unit
             running.results.append(Result(metric, unit, float(found["value"]), samples, params))
-            if metric == "bandwidth" and self.gpu:
-                self._read_link(running, self.gpu.get("uuid", ""))
+            if self.gpu:
+                self._read_limits(running, self.gpu.get("uuid", ""))
         elif "note" in event:
             running.notes.append(event["note"])
         elif "gpu_processes" in event:
@@ -96,9 +96,9 @@ class ProbeEvents:
             )
             self._running, self.last_finish = None, time.monotonic()
 
-    def _read_link(self, running: _Running, uuid: str) -> None:
-        for name, value in link_of(self._gpus, uuid).items():
-            running.link[name] = max(value, running.link.get(name, 0))
+    def _read_limits(self, running: _Running, uuid: str) -> None:
+        for name, value in limits_of(self._gpus, uuid).items():
+            running.limits[name] = max(value, running.limits.get(name, 0))
 
     def _failure(self, error: dict[str, str]) -> Failure:
         message, output = error["message"], error["output"]
@@ -119,7 +119,7 @@ class ProbeEvents:
         if self.gpu and self._running:
             card = {name: value for name, value in self.gpu.items() if name != "uuid"}
             watched = self._watch.summary(self._running.since, self._running.gpu_processes)
-            state = {**card, **watched, **self._running.link}
+            state = {**card, **watched, **self._running.limits}
         return environment_from(facts, state, self._site.device)
 
 

@@ -21,5 +21,12 @@ class StandardProbe(NamedTuple):
 STANDARD: dict[str, StandardProbe] = {
     "control": StandardProbe(1, "Is this machine as fast as it was?", in_report=False),
     "memcpy": StandardProbe(1, "Does the link deliver?"),
+    "logistic": StandardProbe(1, "From which batch size does the GPU beat the CPU?"),
+    "mlps": StandardProbe(1, "What does launching cost?"),
+    "pipeline": StandardProbe(1, "Can a DataLoader keep the GPU fed?"),
+    "matmul": StandardProbe(1, "What is the ceiling in each precision?"),
+    "embedding": StandardProbe(1, "Does every operation run on the GPU?"),
+    "resnet110": StandardProbe(1, "Does half precision pay on a narrow network?"),
+    "resnet50": StandardProbe(1, "Does half precision pay on a wide network?"),
     "gpt": StandardProbe(1, "How much of the peak does a transformer get?"),
 }

@@ -10,7 +10,10 @@ import time
 from typing import Any
 
 from pacekeeper.collectors.agent import facts
+from pacekeeper.collectors.probes import host
 from pacekeeper.collectors.probes.bench import Bench, appender
+
+_MOST_QUEUED_SHARE = 0.2
 
 
 def find_gpu() -> dict[str, Any] | None:
@@ -37,19 +40,21 @@ def main(report: str, wanted: str, *names: str) -> None:
     send(gpu=gpu)
     if wanted == "cuda" and not gpu:
         return
-    # torch's own objects would make every later collection take a tenth of a second.
-    gc.freeze()
     bench = Bench("cuda" if gpu else "cpu", send)
     for name in names:
-        send(begin=name, at=time.time())
+        # Left in, the objects of the libraries so far make each collection take 0.1 s.
+        gc.freeze()
+        began, queued = time.time(), host.seconds_queued()
+        send(begin=name, at=began)
         try:
             importlib.import_module(f"{__package__}.{name}").run(bench)
         except Exception as error:
             bench.fail(error)
+        if host.seconds_queued() - queued > _MOST_QUEUED_SHARE * (time.time() - began):
+            bench.note("The host's cores were busy with other work, so figures may be too low.")
         # Where the GPU's context is broken this ends the process, and the launcher starts another.
         bench.release()
         send(end=name, facts=facts.describe())
-        gc.freeze()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from torch import nn
 
 from pacekeeper.collectors.probes import host, memcpy, training
 from pacekeeper.collectors.probes.bench import Bench
+from pacekeeper.collectors.probes.threads import one_thread
 
 _CLASSES = 16
 
@@ -37,7 +38,7 @@ def _copy(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    with bench.variant("training"):
+    with bench.variant("training"), one_thread():
         built = training.seeded(task, bench.device)
         step = training.sgd_step(built.model, itertools.cycle(built.batches), built.learning_rate)
         training.measure(bench, step, built.batch_size, "fp32", seconds=0.4)

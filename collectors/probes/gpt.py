@@ -75,7 +75,7 @@ def task(small: bool) -> training.Task:
 def run(bench: Bench) -> None:
     shape, precision = FULL if bench.on_gpu else SMALL, precisions_of(bench.device)[-1]
     step = training.adamw_step(training.seeded(task, bench.device), precision)
-    trained = training.measure(bench, step, shape.batch, precision, seconds=1.8)
+    trained = training.train(bench, step, shape.batch, precision, seconds=1.8)
     tokens = trained.throughput * shape.context
     bench.add("token_throughput", tokens, trained.params)
     bench.add("flop_rate", tokens * shape.flops_per_token, trained.params)

@@ -33,6 +33,12 @@ def cores() -> int:
     return min(allowed, math.ceil(int(quota) / int(period))) if quota.isdigit() else allowed
 
 
+def seconds_queued() -> float:
+    """How long this process's main thread has been ready to run, with no core free for it."""
+    fields = _read(Path("/proc/self/schedstat")).split()
+    return int(fields[1]) / 1e9 if len(fields) > 1 else 0.0
+
+
 def last_level_cache(system: Path = SYSTEM) -> int:
     """In bytes, summed over the sockets and chiplets that this process may use."""
     caches = {

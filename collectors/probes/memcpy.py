@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pacekeeper.collectors.probes import host
 from pacekeeper.collectors.probes.bench import Bench
+from pacekeeper.collectors.probes.threads import one_thread
 from pacekeeper.collectors.probes.timing import time_calls
 
 _MIB = 1 << 20
@@ -49,7 +50,8 @@ def measure_copy(
         to, of = next(pairs)
         to.copy_(of, non_blocking=True)
 
-    times = time_calls(copy, bench.on_gpu, seconds=0.15 if size >= HEADLINE else 0.03)
+    with one_thread():
+        times = time_calls(copy, bench.on_gpu, seconds=0.15 if size >= HEADLINE else 0.03)
     rates = [size / seconds for seconds in times]
     metric = "bandwidth" if size * len(starts) > cache else "cache_bandwidth"
     bench.add(metric, median(rates), {**params, "bytes": size}, rates)
@@ -92,7 +94,7 @@ def from_numa_node(bench: Bench, on_device: Tensor, node: int, cpus: set[int]) -
         os.sched_setaffinity(0, before)
     # Pinned in place: torch's allocator might hand back a block from another node.
     on_host, runtime = torch.frombuffer(pages, dtype=torch.uint8), torch.cuda.cudart()
-    torch.cuda.check_error(int(runtime.cudaHostRegister(on_host.data_ptr(), HEADLINE, 0)))
+    torch.cuda.check_error(runtime.cudaHostRegister(on_host.data_ptr(), HEADLINE, 0))
     try:
         measure_copy(bench, on_host, on_device, HEADLINE, {**PINNED_UPLOAD, "numa_node": node})
     finally:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pacekeeper.collectors.probes.bench import ON_CPU, Bench
-from pacekeeper.collectors.probes.precision import DTYPES, float32_as
+from pacekeeper.collectors.probes.kernels import add_kernel_shares
+from pacekeeper.collectors.probes.precision import DTYPES, float32_as, precisions_of
 from pacekeeper.collectors.probes.rates import add_rates, require_finite
 from pacekeeper.collectors.probes.timing import time_calls
 
@@ -78,6 +80,7 @@ def sgd_step(model: nn.Module, batches: Iterable[Batch], rate: float) -> Callabl
 
 class Trained(NamedTuple):
     throughput: float
+    step_time: float
     params: dict[str, Any]
 
 
@@ -90,4 +93,26 @@ def measure(
     with float32_as(precision):
         times = time_calls(step, bench.on_gpu, seconds)
         require_finite(float(step()))
-    return Trained(add_rates(bench, times, batch, params), params)
+    return Trained(add_rates(bench, times, batch, params), median(times), params)
+
+
+def train(
+    bench: Bench, step: Callable[[], Tensor], batch: int, precision: str, seconds: float
+) -> Trained:
+    """Measure, and then on a GPU profile one more step, outside the timed ones."""
+    trained = measure(bench, step, batch, precision, seconds)
+    if bench.on_gpu:
+        with bench.variant(f"kernels in {precision}"), float32_as(precision):
+            add_kernel_shares(bench, step, trained.step_time, trained.params)
+    return trained
+
+
+def train_in_each_precision(bench: Bench, build: Callable[[bool], Task]) -> None:
+    def train_in(precision: str) -> None:
+        task = seeded(build, bench.device)
+        train(bench, adamw_step(task, precision), task.batch_size, precision, seconds=0.6)
+
+    for precision in precisions_of(bench.device):
+        with bench.variant(precision):
+            train_in(precision)
+        bench.release()

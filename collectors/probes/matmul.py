@@ -1,0 +1,68 @@
+"""Square matrix products in each precision, at a size that suits tensor cores and one less."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import torch
+
+from pacekeeper.collectors.probes.bench import ON_CPU, Bench
+from pacekeeper.collectors.probes.precision import DTYPES, float32_as, precisions_of
+from pacekeeper.collectors.probes.timing import cuda_mark, time_calls, warm_up
+
+SIZE, SMALL_SIZE = 4096, 512
+# A card that multiplies without a break meets its power cap, and the rate then tells of its
+# cooling. Short bursts with rests between them tell of the chip.
+BURSTS, BURST_SECONDS, REST_SECONDS = 3, 0.1, 0.1
+_FLUSH_BYTES = 256 << 20
+
+
+def product(size: int, precision: str, device: str) -> Callable[[], object]:
+    torch.manual_seed(0)
+    left, right = (torch.randn(size, size, device=device).to(DTYPES[precision]) for _ in range(2))
+    result = torch.empty_like(left)
+    return lambda: torch.mm(left, right, out=result)
+
+
+def burst(multiply: Callable[[], object]) -> list[float]:
+    """The time of each product, with the cache cleared before it."""
+    flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+    marks = []
+
+    def once() -> None:
+        flush.zero_()
+        start = cuda_mark()
+        multiply()
+        marks.append((start, cuda_mark()))
+
+    time.sleep(REST_SECONDS)
+    count = math.ceil(BURST_SECONDS / warm_up(once, True, BURST_SECONDS / 4))
+    for _ in range(count):
+        once()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) / 1e3 for start, end in marks[-count:]]
+
+
+def measure(bench: Bench, size: int, precision: str) -> None:
+    multiply = product(size, precision, bench.device)
+    params: dict[str, Any] = {"precision": precision, "order": size}
+    with float32_as(precision):
+        if bench.on_gpu:
+            times = [seconds for _ in range(BURSTS) for seconds in burst(multiply)]
+        else:
+            times = time_calls(multiply, False, seconds=0.3)
+            params.update(device=ON_CPU, size="small size")
+    rates = [2 * size**3 / seconds for seconds in times]
+    bench.add("matmul_rate", median(rates), params, rates[:: math.ceil(len(rates) / 100)])
+
+
+def run(bench: Bench) -> None:
+    size = SIZE if bench.on_gpu else SMALL_SIZE
+    for precision in precisions_of("cuda") if bench.on_gpu else ("fp32", "bf16"):
+        for order in (size, size - 1):
+            with bench.variant(f"{precision} at {order}"):
+                measure(bench, order, precision)
