@@ -1,0 +1,1 @@
+"""Judge a machine by its standard probes: ceilings, references, findings and costs."""

@@ -1,0 +1,51 @@
+"""Datasheet figures of NVIDIA cards. None of them is a measurement."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Card:
+    memory_gb_per_s: float
+    # Dense rates with fp32 accumulation. Datasheets headline the sparse ones, which are double.
+    fp32_tflops: float
+    tf32_tflops: float | None
+    half_tflops: float
+    pcie_generation: int
+    # Each way, where the CPU is attached by NVLink-C2C. The PCIe link then carries no copies.
+    c2c_gb_per_s: float | None = None
+
+    def peak(self, precision: str) -> float | None:
+        half = self.half_tflops
+        rates = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops, "fp16": half, "bf16": half}
+        tflops = rates.get(precision)
+        return tflops and tflops * 1e12
+
+
+# By the whole of the driver's name, so that a variant or a MIG slice is unknown rather than wrong.
+_CARDS = {
+    r"GH200 144G.*": Card(4900, 67, 494.5, 989.5, 5, c2c_gb_per_s=450),
+    r"GH200 (96|120|480)GB( HBM3)?": Card(4000, 67, 494.5, 989.5, 5, c2c_gb_per_s=450),
+    r"H200": Card(4800, 67, 494.5, 989.5, 5),
+    r"H200 NVL": Card(4800, 60, 417.5, 835.5, 5),
+    r"H100 80GB HBM3": Card(3350, 67, 494.5, 989.5, 5),
+    r"H100 NVL": Card(3900, 60, 417.5, 835.5, 5),
+    r"H100 PCIe": Card(2000, 51, 378, 756.5, 5),
+    r"A100-SXM4-80GB": Card(2039, 19.5, 156, 312, 4),
+    r"A100 80GB PCIe": Card(1935, 19.5, 156, 312, 4),
+    r"A100-(SXM4|PCIE)-40GB": Card(1555, 19.5, 156, 312, 4),
+    r"L40S": Card(864, 91.6, 183, 362, 4),
+    r"L4": Card(300, 30.3, 60, 121, 4),
+    r"A40": Card(696, 37.4, 74.8, 149.7, 4),
+    r"A10": Card(600, 31.2, 62.5, 125, 4),
+    r"V100-SXM2-(16|32)GB": Card(900, 15.7, None, 125, 3),
+    r"V100-PCIE-(16|32)GB": Card(900, 14, None, 112, 3),
+    r"T4": Card(320, 8.1, None, 65, 3),
+    r"GeForce RTX 4090": Card(1008, 82.6, 82.6, 165.2, 4),
+    r"GeForce RTX 3090": Card(936, 35.6, 35.6, 71, 4),
+}
+
+
+def card_named(name: str | None) -> Card | None:
+    model = re.sub(r"^(NVIDIA |Tesla )+", "", name or "")
+    return next((card for known, card in _CARDS.items() if re.fullmatch(known, model)), None)
