@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 _PLACEHOLDERS = {"{scratch}": "PACEKEEPER_SCRATCH", "{env}": "PACEKEEPER_ENV"}
-_PIECES = re.compile(r"""\{scratch\}|\{env\}|\\[^']|['"]""")
+_PIECES = re.compile(r"""\{scratch\}|\{env\}|\\["\\]|['"]""")
 
 
 def expand(command: str) -> str:

@@ -1,0 +1,54 @@
+import signal
+import subprocess
+
+from projects import Project, timed_loop, wait_until
+
+RECORD = ("record", "--", "python", "train.py")
+
+
+def test_whole_run_is_timed_in_place_with_its_own_input_and_output(project):
+    script = timed_loop(steps=300, before="assert 'WANDB_MODE' not in os.environ")
+    project.commit({"train.py": script + "open('model.pt', 'w'); print(input())"})
+    with project.start(*RECORD, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+        assert recorder.communicate(b"hello\n")[0] == b"hello\n"
+    run = project.only_run()
+    assert (recorder.returncode, len(run.measurement.steps.seconds), run.in_series) == (
+        0,
+        299,
+        True,
+    )
+    assert run.measurement.results[0].params == {"mode": "whole run"}
+    assert (project.root / "model.pt").exists()
+    assert "1 to measure" in project.collect("--dry-run").stderr
+
+
+def test_uncommitted_code_is_stored_but_stays_out_of_series(project):
+    project.commit({"train.py": ""})
+    project.write({"train.py": timed_loop(steps=10)})
+    assert "not charted" in project.run(*RECORD).stderr
+    assert not project.only_run().in_series
+
+
+def test_it_works_outside_a_repository(tmp_path):
+    folder = Project(tmp_path, init=False)
+    folder.write({"train.py": timed_loop(steps=10)})
+    folder.run(*RECORD)
+    assert folder.json("sql", "SELECT commit_sha, status FROM runs") == [
+        {"commit_sha": None, "status": "ok"}
+    ]
+
+
+def test_sigterm_reaches_the_script_and_its_steps_are_kept(project):
+    project.commit({"train.py": timed_loop(body="if step == 600: open('far', 'w')")})
+    with project.start(*RECORD) as recorder:
+        wait_until((project.root / "far").exists)
+        recorder.send_signal(signal.SIGTERM)
+    found = project.only_run().measurement
+    assert recorder.returncode == 2
+    assert len(found.steps.seconds) >= 300
+    assert any("SIGTERM" in note for note in found.notes)
+
+
+def test_command_that_cannot_start_is_named(project):
+    project.commit()
+    assert "nosuch cannot be started" in project.run("record", "--", "nosuch", status=2).stderr
