@@ -131,7 +131,10 @@ def summarise(steps: Iterable[Step], timing: Timing) -> Training | None:
         minibatches=_typical([row.minibatches for row in timed]),
         samples=_typical([row.samples for row in timed]) if counts_samples else None,
     )
-    notes += _notes(totals, timing, counts_samples)
+    notes += _notes(totals, timing)
+    if not counts_samples:
+        why = _why_uncounted(timing, timed)
+        notes.append(f"No sample count, so this is judged by step time. {why}")
     index, seconds, sample_counts, tokens, minibatches, phases = zip(*rows, strict=True)
     columns = Steps(index, seconds, sample_counts, tokens, minibatches, phases, timing.clock)
     return Training(results, columns, workload, tuple(notes))
@@ -200,7 +203,7 @@ def _results(timed: Sequence[_Row], totals: _Totals) -> tuple[Result, ...]:
     )
 
 
-def _notes(totals: _Totals, timing: Timing, counts_samples: bool) -> list[str]:
+def _notes(totals: _Totals, timing: Timing) -> list[str]:
     notes = []
     steps = totals.timed.steps + totals.paused.steps
     if timing.limit and steps < timing.limit:
@@ -210,15 +213,13 @@ def _notes(totals: _Totals, timing: Timing, counts_samples: bool) -> list[str]:
         notes.append(f"{apart} with an evaluation or a checkpoint set apart, as pause_time.")
     if steps > KEPT_STEPS:
         notes.append(f"Rates cover all {steps:,} steps; medians, {KEPT_STEPS:,} drawn at random.")
-    if not counts_samples:
-        notes.append(f"No sample count, so this is judged by step time. {_why_uncounted(timing)}")
     return notes
 
 
-def _why_uncounted(timing: Timing) -> str:
+def _why_uncounted(timing: Timing, timed: Sequence[_Row]) -> str:
     if timing.explicit:
         return "Pass `samples=` to the timer's step()."
-    if timing.input_shape is None:
+    if timing.input_shape is None or not timed[-1].minibatches:
         cause = "No data loader or forward pass was seen, as in a compiled step or a CUDA graph."
     elif timing.repeats_forward:
         cause = "The model runs several times for each backward pass."

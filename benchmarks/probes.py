@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from pacekeeper.analysis.machine.findings import GPU_BOUND_PERCENT
@@ -83,10 +83,10 @@ def products() -> Iterator[Pair]:
         ours = first_value(partial(matmul.measure, size=size, precision=precision))
         multiply, times = matmul.product(size, precision, "cuda"), []
         with float32_as(precision):
-            for _ in range(ROUNDS):
+            for _ in range(ROUNDS if precision == "fp32" or size % 8 else matmul.MOST_BURSTS):
                 time.sleep(matmul.REST_SECONDS)
-                times.append(do_bench(multiply, return_mode="median") / 1e3)
-        baseline = 2 * size**3 / median(times)
+                times.append(do_bench(multiply) / 1e3)
+        baseline = 2 * size**3 / fmean(times)
         yield Pair(f"matmul, {precision}, {size} / do_bench", ours, baseline, "FLOP/s", 0.03)
 
 
@@ -107,7 +107,7 @@ def torchvision_throughput(batch: int, dtype: Any) -> float:
         optimizer.step()
         optimizer.zero_grad()
 
-    return batch / wall_seconds(step, 5, 15)
+    return batch / wall_seconds(step, 2, 6)
 
 
 def resnets() -> Iterator[Pair]:

@@ -3,7 +3,7 @@
     python benchmarks/timer.py
 
 An overhead under 2% hides in the difference between two processes. So one process takes the
-agent out and puts it back, in many short rounds of shuffled order, each against its own baseline.
+agent out and puts it back, in many short turns of shuffled order, beside turns without it.
 """
 
 import contextlib
@@ -61,13 +61,13 @@ class Agent:
         self._restore(self._off)
 
     def _state(self) -> tuple[Any, ...]:
-        hooks = OPTIMIZERS._global_optimizer_pre_hooks, OPTIMIZERS._global_optimizer_post_hooks
-        return torch.autograd.backward, self._model._compiled_call_impl, *(h.copy() for h in hooks)
+        hooks = OPTIMIZERS._global_optimizer_post_hooks.copy()
+        return torch.autograd.backward, self._model._compiled_call_impl, hooks
 
     def _restore(self, state: tuple[Any, ...]) -> None:
-        torch.autograd.backward, self._model._compiled_call_impl = state[:2]
-        OPTIMIZERS._global_optimizer_pre_hooks = state[2].copy()
-        OPTIMIZERS._global_optimizer_post_hooks = state[3].copy()
+        torch.autograd.backward, vars(self._model)["_compiled_call_impl"], hooks = state
+        OPTIMIZERS._global_optimizer_post_hooks.clear()
+        OPTIMIZERS._global_optimizer_post_hooks.update(hooks)
 
     @contextlib.contextmanager
     def on(self) -> Iterator[None]:
@@ -98,23 +98,33 @@ def report(name: str, pairs: list[tuple[float, float]]) -> None:
     )
 
 
-def measure(title: str, model: nn.Module, step: Step, steps: int, rounds: int) -> Step:
-    """Returns the profiler's part, which goes last since it slows the process down for good."""
+def measure(
+    title: str, model: nn.Module, step: Step, steps: int, turn: int, seconds: float
+) -> Step:
+    """Rounds of `steps` for each variant, taken in short turns so that all share the host's moods.
+
+    Returns the profiler's part, which goes last since it slows the process down for good.
+    """
     agent = Agent(model, step)
 
     def with_agent() -> float:
         with agent.on():
-            return wall_time(step, steps)
+            return wall_time(step, turn)
 
     variants = {
-        "bare": lambda: wall_time(step, steps),
+        "bare": lambda: wall_time(step, turn),
         "agent": with_agent,
-        "synchronize()": lambda: wall_time(step, steps, wait),
+        "synchronize()": lambda: wall_time(step, turn, wait),
     }
     times: dict[str, list[float]] = {name: [] for name in variants}
-    for _ in range(rounds):
-        for name in random.sample(list(variants), len(variants)):
-            times[name].append(variants[name]() / steps)
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        spent = dict.fromkeys(variants, 0.0)
+        for _ in range(steps // turn):
+            for name in random.sample(list(variants), len(variants)):
+                spent[name] += variants[name]()
+        for name in variants:
+            times[name].append(spent[name] / steps)
     print(title)
     bare = times.pop("bare")
     for name, values in times.items():
@@ -122,16 +132,16 @@ def measure(title: str, model: nn.Module, step: Step, steps: int, rounds: int) -
 
     with agent.on():
         step()
-        wall = wall_time(step, 5 * steps)
-    total = sum(agent.timer.summary().times[-5 * steps :])
+        wall = wall_time(step, 3 * steps)
+    total = sum(agent.timer.summary().times[-3 * steps :])
     print(f"  step times add up to {total / wall:.4f} of {wall:.3f} s between two synchronizations")
     agent.timer.close()
 
     def with_profiler() -> None:
         pairs = []
-        for _ in range(3):
+        for _ in range(5):
             with torch.profiler.profile():
-                pairs.append((statistics.median(bare), wall_time(step, steps) / steps))
+                pairs.append((statistics.median(bare), wall_time(step, 10) / 10))
         print(title)
         report("torch.profiler", pairs)
 
@@ -147,8 +157,8 @@ def main() -> None:
         os.environ[OUTPUT] = folder
         # A round of 256 steps holds one reading of the events and one report.
         last = [
-            measure("Launch-bound", *training(64, 3, 32), steps=256, rounds=40 if CUDA else 5),
-            measure("GPU-bound", *training(*large), steps=12, rounds=20 if CUDA else 5),
+            measure("Launch-bound", *training(64, 3, 32), steps=256, turn=4, seconds=25),
+            measure("GPU-bound", *training(*large), steps=10, turn=10, seconds=6),
         ]
         for with_profiler in last:
             with_profiler()

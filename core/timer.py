@@ -120,17 +120,21 @@ class _TorchClock(_HostClock):
 
         self._cuda: Any = torch.cuda
         self.device = torch.cuda.current_device() if device is None else device
-        self._spare: list[Any] = []
+        # The C method itself: every Python call in a step's way counts.
+        self._record: Any = torch._C._CudaEventBase.record
         # Building a Stream object takes longer than recording an event, so they are kept by id.
         self._stream_id = torch._C._cuda_getCurrentRawStream
         self._streams: dict[int, Any] = {}
+        # CUDA makes an event when it is first recorded. That is done now, before any step.
+        self._spare: list[Any] = []
+        self._spare = [self.mark() for _ in range(_READ_EVERY_STEPS + 1)]
 
     def mark(self) -> Any:
         key = self._stream_id(self.device)
         if key not in self._streams:
             self._streams[key] = self._cuda.current_stream(self.device)
         event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
-        event.record(self._streams[key])
+        self._record(event, self._streams[key])
         return event
 
     def finished(self, mark: Any) -> bool:
@@ -141,7 +145,11 @@ class _TorchClock(_HostClock):
 
     def between(self, start: Any, end: Any) -> float:
         self._spare.append(start)
-        return float(start.elapsed_time(end)) / 1e3
+        try:
+            return float(start.elapsed_time(end)) / 1e3
+        except RuntimeError:
+            end.synchronize()
+            return float(start.elapsed_time(end)) / 1e3
 
     def peak_memory(self) -> int:
         return int(self._cuda.max_memory_allocated(self.device))
@@ -215,15 +223,18 @@ class StepTimer:
         self._make_clock = _CLOCKS[clock]
         self._clock = _HostClock()
         self._last_mark: Any = None
-        self._pending: deque[tuple[Any, tuple[Any, ...]]] = deque()
+        self._mark = self._clock.mark
+        # The ends of the steps that are not read yet, and what each held.
+        self._marks: deque[Any] = deque()
+        self._counts: deque[tuple[Any, ...]] = deque()
         self._first_times: list[float] = []
         self._kept: deque[tuple[Any, ...]] = deque(maxlen=KEPT_STEPS)
         self._count = 0
         self._paused = 0
         self._least_warmup = LEAST_WARMUP
         self._limit = int(os.environ.get(STEP_LIMIT) or 0)
-        self._next_read_count = 0
-        self._next_read_time = 0.0
+        self._next_read = 1
+        self._last_read = (0, 0.0)
         self._report_path = ""
         self._pid = 0
 
@@ -233,9 +244,13 @@ class StepTimer:
         """End a step that trained on `samples` and `tokens` in all, over `minibatches`."""
         if not self.enabled:
             return
-        samples = None if samples is None else int(samples)
-        tokens = None if tokens is None else int(tokens)
-        self._boundary((samples, tokens, int(minibatches), None, self._paused, 0))
+        if self._pid:
+            samples = None if samples is None else int(samples)
+            tokens = None if tokens is None else int(tokens)
+            self._counts.append((samples, tokens, int(minibatches), None, self._paused, 0))
+            self._boundary()
+        else:
+            self._start()
         self._paused = 0
 
     def pause(self) -> None:
@@ -267,24 +282,33 @@ class StepTimer:
     def close(self) -> None:
         """Report the last steps and stop timing. This happens by itself when Python exits."""
         if self.enabled and self._pid == os.getpid():
-            self.enabled = False
+            self._stop()
             self._read(wait=True)
             self._report_facts()
 
-    def _boundary(self, counts: tuple[Any, ...]) -> None:
-        if self._last_mark is None:
-            self._start()
-            return
-        self._pending.append((self._clock.mark(), counts))
+    def _boundary(self) -> None:
+        self._marks.append(self._mark())
         self._count += 1
-        if self._count >= self._next_read_count or time.monotonic() >= self._next_read_time:
-            self._read(wait=False)
-            # The GPU is waited for only once the steps seen so far say that this is the last.
-            if self._limit and self._steps_left() <= 0:
-                self._read(wait=True)
-                if self._steps_left() <= 0:
-                    self._finish()
-            self._plan_read()
+        if self._count >= self._next_read:
+            self._catch_up()
+
+    def _next_counts(self) -> tuple[Any, ...]:
+        return self._counts.popleft()
+
+    def _catch_up(self) -> None:
+        self._read(wait=False)
+        # The GPU is waited for only once the steps seen so far say that this is the last.
+        if self._limit and self._steps_left() <= 0:
+            self._read(wait=True)
+            if self._steps_left() <= 0:
+                self._finish()
+        (count, then), now = self._last_read, time.monotonic()
+        in_time = int(_READ_EVERY_SECONDS * (self._count - count) / max(now - then, 1e-9))
+        ahead = min(_READ_EVERY_STEPS, in_time, self._steps_left() if self._limit else in_time)
+        self._next_read, self._last_read = self._count + ahead, (self._count, now)
+
+    def _stop(self) -> None:
+        self.enabled = False
 
     def _start(self) -> None:
         self._clock = self._make_clock()
@@ -305,8 +329,8 @@ class StepTimer:
             # A forked multiprocessing child leaves without running atexit.
             if util := sys.modules.get("multiprocessing.util"):
                 util.Finalize(None, self.close, exitpriority=0)
-        self._plan_read()
-        self._last_mark = self._clock.mark()
+        self._mark, self._last_read = self._clock.mark, (0, time.monotonic())
+        self._last_mark = self._mark()
 
     def _warmup(self) -> int:
         return find_warmup(self._first_times, self._least_warmup)
@@ -314,18 +338,18 @@ class StepTimer:
     def _steps_left(self) -> int:
         return max(self._warmup(), self._least_warmup) + self._limit - self._count
 
-    def _plan_read(self) -> None:
-        ahead = min(_READ_EVERY_STEPS, self._steps_left()) if self._limit else _READ_EVERY_STEPS
-        self._next_read_count = self._count + ahead
-        self._next_read_time = time.monotonic() + _READ_EVERY_SECONDS
-
     def _read(self, wait: bool) -> None:
-        clock, pending, steps = self._clock, self._pending, []
+        clock, pending, steps = self._clock, self._marks, []
         if wait and pending:
-            clock.wait(pending[-1][0])
-        while pending and clock.finished(pending[0][0]):
-            mark, counts = pending.popleft()
-            steps.append((clock.between(self._last_mark, mark), *counts))
+            clock.wait(pending[-1])
+        # Marks finish in order, so only those at the end need asking. After a change of stream
+        # they may not, and `between` then waits.
+        finished = len(pending)
+        while finished and not clock.finished(pending[finished - 1]):
+            finished -= 1
+        for _ in range(finished):
+            mark = pending.popleft()
+            steps.append((clock.between(self._last_mark, mark), *self._next_counts()))
             self._last_mark = mark
         self._kept.extend(steps)
         self._first_times += [step[0] for step in steps[: WARMUP_WINDOW - len(self._first_times)]]
@@ -355,5 +379,5 @@ class StepTimer:
                 report.write(json.dumps(fields) + "\n")
         except OSError as error:
             # Training matters more than its measurement.
-            self.enabled = False
+            self._stop()
             print(f"pacekeeper: timing stops, training goes on: {error}", file=sys.stderr)

@@ -45,7 +45,8 @@ def rank(reports: Sequence[MachineReport], prices: Mapping[str, float]) -> list[
             rates = [f for f in section.figures if f.metric == "throughput" and f.value > 0]
             if section.probe in _RANKED_PROBES and rates:
                 best = max(rates, key=lambda figure: figure.value)
-                params = dict(best.params)
+                # Each card takes the batch that its memory allows, as its users would.
+                params = {name: value for name, value in best.params.items() if name != "batch"}
                 precision, cost = params.pop("precision", ""), cost_per_million(best.value, price)
                 place = Place(name, str(precision), best.value, price, cost)
                 places[section.probe, tuple(sorted(params.items()))].append(place)

@@ -31,8 +31,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         heads = self.project(x).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         x = x + self.merge(attend(*heads).transpose(1, 2).flatten(2))
-        fed: Tensor = self.feed(x)
-        return x + fed
+        output: Tensor = x + self.feed(x)
+        return output
 
 
 class Model(nn.Module):

@@ -5,6 +5,7 @@ It runs in the user's Python (3.9 and later), and needs only the standard librar
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
@@ -28,6 +29,26 @@ def start() -> None:
 
 
 def _watch_torch() -> None:
-    from pacekeeper.collectors.agent import boundaries
+    """The hooks need dynamo, whose import takes seconds. Any optimizer imports it anyway."""
+    optimizer = sys.modules["torch"].optim.Optimizer
+    construct, started = optimizer.__init__, False
 
-    boundaries.start_with_first_optimizer()
+    @functools.wraps(construct)
+    def construct_and_start(*args: object, **kwargs: object) -> None:
+        nonlocal started
+        construct(*args, **kwargs)
+        if not started:
+            started = True
+            _start_timer()
+
+    optimizer.__init__ = construct_and_start
+
+
+def _start_timer() -> None:
+    try:
+        from pacekeeper.collectors.agent.boundaries import OptimizerTimer
+
+        OptimizerTimer()
+    except Exception as error:
+        version = sys.modules["torch"].__version__
+        print(f"pacekeeper: torch {version} cannot be timed unaided: {error!r}", file=sys.stderr)

@@ -2,173 +2,186 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
-import traceback
-from collections.abc import Callable
+from collections import Counter
 from typing import Any
 
 import torch
-from torch.optim import Optimizer
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
+from torch._dynamo.callback import on_compile_start
+from torch._dynamo.utils import counters
+from torch.optim.optimizer import __file__ as _OPTIMIZER_FILE
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from pacekeeper.collectors.agent import facts
+from pacekeeper.collectors.agent.counting import EVALUATION, OTHER_OPTIMIZER, STEP, Tally
+from pacekeeper.collectors.agent.discovery import Discovery
+from pacekeeper.collectors.agent.patching import never_compiled, replace, report_fault
 from pacekeeper.timer import StepTimer
 
-# The first boundaries have more to do. A compilation among them is still warm-up.
+# A compilation within this many steps is still warm-up.
 _EARLY_STEPS = 64
 _MOST_DISCOVERIES = 5
-
-
-def start_with_first_optimizer() -> None:
-    """The hooks need dynamo, whose import takes seconds. Any optimizer imports it anyway."""
-    construct = Optimizer.__init__
-
-    @functools.wraps(construct)
-    def first(*args: Any, **kwargs: Any) -> None:
-        construct(*args, **kwargs)
-        if "workload" not in facts.SOURCES:
-            facts.SOURCES["workload"] = dict
-            _sparing_training(OptimizerTimer)()
-
-    Optimizer.__init__ = first  # type: ignore[method-assign]
-
-
-def _sparing_training(action: Callable[..., object]) -> Callable[..., None]:
-    """A fault of the agent ends the measurement, never the user's training."""
-    failed = False
-
-    def guarded(*args: Any) -> None:
-        nonlocal failed
-        if failed:
-            return
-        try:
-            action(*args)
-        except Exception:
-            failed = True
-            print("pacekeeper: timing stops, training goes on:", file=sys.stderr)
-            traceback.print_exc()
-
-    return guarded
+# An optimizer that has stepped this often, never from inside another step, is not checked again.
+_TRUSTED_AFTER = 2
 
 
 class OptimizerTimer(StepTimer):
     """A step ends when an optimizer steps that has stepped since the last boundary.
 
     So several optimizers that take turns make one step, whichever of them comes first.
+    Optimizers are known by their ids, since a reference would keep their memory from being freed.
     """
 
     _explicit = False
 
     def __init__(self) -> None:
-        from pacekeeper.collectors.agent.counting import Tally, replace
-        from pacekeeper.collectors.agent.discovery import Discovery
-
         super().__init__(enabled=True)
         self._tally = Tally()
-        self._discover = Discovery
         self._discovery: Discovery | None = None
-        self._entered = False
-        self._hook_calls = 0
-        self._since_boundary: set[int] = set()
         self._optimizers: dict[int, dict[str, Any]] = {}
-        self._graphs = 0
-        self._capturing: Callable[[], bool] = bool
-        self._captured_step = False
-        if torch.version.cuda or torch.version.hip:
-            self._capturing = lambda: (
-                torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-            )
+        self._since_boundary: set[int] = set()
+        self._outermost: Counter[int] = Counter()
+        self._nesting: set[int] = set()
+        self._unsteady_calls = 0
+        self._compiled_in_step = -1
+        # The optimizer whose next step is known to be a plain boundary, if there is one.
+        self._steady = 0
+        # While a CUDA graph is captured: the optimizers that stepped in it.
+        self._captured: list[int] | None = None
 
-        # Under a compiled step, a hook that is not disabled is traced once and never runs again.
-        self._stepped = torch.compiler.disable(_sparing_training(self._on_step))
-        register_optimizer_step_pre_hook(torch.compiler.disable(self._before_step))
-        register_optimizer_step_post_hook(self._stepped)
+        self._hook = never_compiled(self._make_hook())
+        register_optimizer_step_post_hook(self._hook)
+        on_compile_start(self._on_compile)
         replace(torch.amp.GradScaler, "step", self._watch_scaler)
-        replace(torch.cuda.CUDAGraph, "capture_end", self._watch_capture)
+        replace(torch.cuda.CUDAGraph, "capture_begin", self._watch_capture_begin)
+        replace(torch.cuda.CUDAGraph, "capture_end", self._watch_capture_end)
         replace(torch.cuda.CUDAGraph, "replay", self._watch_replay)
         facts.SOURCES.update(workload=self._workload, settings=self._settings)
         os.register_at_fork(after_in_child=self._forked)
 
-    def _forked(self) -> None:
-        if self._discovery:
-            sys.setprofile(None)
-        if self._last_mark is not None:
-            self.enabled = False
+    def _make_hook(self) -> Any:
+        note, boundary = self._tally.log.append, self._boundary
 
-    def _before_step(self, *_: Any) -> None:
-        self._entered = True
+        def after_step(optimizer: Any, args: Any = None, kwargs: Any = None) -> None:
+            try:
+                if id(optimizer) == self._steady:
+                    note(STEP)
+                    boundary()
+                else:
+                    self._on_step(optimizer)
+            except Exception:
+                self._stop()
+                report_fault()
 
-    def _on_step(self, optimizer: Any, *_: Any) -> None:
-        # An optimizer that calls super().step() leaves twice in a row. The inner step counts.
-        if not self._entered or not self.enabled or StepTimer.in_use:
-            if self._discovery and StepTimer.in_use:
-                self._discovery.finish()
-                self._discovery = None
-            return
-        self._entered = False
-        self._hook_calls += 1
-        key = id(optimizer)
-        if key not in self._optimizers and optimizer is not None:
-            self._optimizers[key] = _describe(optimizer)
-        if self._capturing():
-            self._captured_step = True
-        elif self._since_boundary and key not in self._since_boundary:
-            self._since_boundary.add(key)
-            self._tally.other_optimizer_stepped()
+        return after_step
+
+    def _next_counts(self) -> tuple[Any, ...]:
+        return self._tally.take()
+
+    def _catch_up(self) -> None:
+        if StepTimer.in_use:
+            self._stop()
         else:
-            self._since_boundary = {key}
-            if self._count < _EARLY_STEPS:
-                self._early_boundary()
-            else:
-                self._boundary(self._tally.take())
+            super()._catch_up()
 
-    def _early_boundary(self) -> None:
-        counts = self._tally.take()
-        graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-        if graphs != self._graphs or self._discovery:
-            self._graphs = graphs
-            self._least_warmup = max(self._least_warmup, self._count + 1)
+    def _stop(self) -> None:
+        super()._stop()
+        self._steady = 0
         if self._discovery:
-            lead, counts_samples = self._discovery.finish()
+            self._discovery.finish()
             self._discovery = None
-            if lead:
-                self._tally.follow(lead, counts_samples)
-        self._boundary(counts)
-        # One look is enough, unless it fell on an evaluation or a compilation.
-        unsettled = self._count == 0 or counts[4] or self._least_warmup == self._count
-        if self._tally.lead is None and unsettled and self._count < _MOST_DISCOVERIES:
-            self._discovery = self._discover()
+
+    def _forked(self) -> None:
+        if self._pid:
+            self._stop()
+
+    def _on_step(self, optimizer: Any) -> None:
+        if StepTimer.in_use or not self.enabled:
+            self._stop()
+            return
+        key, self._steady = id(optimizer), 0
+        self._unsteady_calls += 1
+        # The hook fires twice where an optimizer calls super().step(). The outer step counts.
+        trusted = key not in self._nesting and self._outermost[key] >= _TRUSTED_AFTER
+        if not trusted and _inside_another_step():
+            self._nesting.add(key)
+            return
+        self._outermost[key] += 1
+        if key not in self._optimizers:
+            self._optimizers[key] = _describe(optimizer)
+        if self._captured is not None:
+            self._captured.append(key)
+        elif self._stepped(key) and trusted and self.enabled and not self._discovery:
+            self._steady = key
+
+    def _stepped(self, key: int) -> bool:
+        """Whether this ended a step."""
+        log = self._tally.log
+        if self._since_boundary and key not in self._since_boundary:
+            self._since_boundary.add(key)
+            log.append(OTHER_OPTIMIZER)
+            return False
+        self._since_boundary = {key}
+        look = not self._pid
+        if self._discovery:
+            # One look is enough, unless it fell on an evaluation or a compilation.
+            look = self._compiled_in_step == self._count or EVALUATION in log.copy()
+            self._end_discovery(self._discovery)
+        if self._pid:
+            log.append(STEP)
+            self._boundary()
+        else:
+            log.clear()
+            self._start()
+        if look and self._tally.lead is None and self._count < _MOST_DISCOVERIES:
+            self._discovery = Discovery()
+        return True
+
+    def _end_discovery(self, discovery: Discovery) -> None:
+        self._discovery = None
+        self._least_warmup = max(self._least_warmup, self._count + 1)
+        lead, counts_samples = discovery.finish()
+        if lead:
+            self._tally.follow(lead, counts_samples)
+
+    def _on_compile(self, *_: Any) -> None:
+        if self._pid and self._count < _EARLY_STEPS:
+            self._compiled_in_step = self._count
+            self._least_warmup = max(self._least_warmup, self._count + 1)
 
     def _watch_scaler(self, step: Any) -> Any:
         def watched(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-            calls = self._hook_calls
+            calls = self._count, self._unsteady_calls
             result = step(scaler, optimizer, *args, **kwargs)
             # After an overflow the scaler skips the optimizer, but the step's work was done.
-            if calls == self._hook_calls and scaler.is_enabled():
-                self._entered = True
-                self._stepped(optimizer)
+            if calls == (self._count, self._unsteady_calls) and scaler.is_enabled():
+                self._hook(optimizer)
             return result
 
         return watched
 
-    def _watch_capture(self, capture_end: Any) -> Any:
+    def _watch_capture_begin(self, begin: Any) -> Any:
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            # An event that is recorded during a capture has no time.
+            self._captured, self._steady = [], 0
+            return begin(*args, **kwargs)
+
+        return watched
+
+    def _watch_capture_end(self, end: Any) -> Any:
         def watched(graph: Any) -> Any:
-            graph._pacekeeper_steps, self._captured_step = self._captured_step, False
-            return capture_end(graph)
+            graph._pacekeeper_steps, self._captured = self._captured, None
+            return end(graph)
 
         return watched
 
     def _watch_replay(self, replay: Any) -> Any:
         def watched(graph: Any) -> None:
             replay(graph)
-            if getattr(graph, "_pacekeeper_steps", False):
-                self._entered = True
-                self._stepped(None)
+            for key in getattr(graph, "_pacekeeper_steps", None) or ():
+                if self.enabled:
+                    self._stepped(key)
 
         return watched
 
@@ -181,16 +194,22 @@ class OptimizerTimer(StepTimer):
         }
 
     def _settings(self) -> dict[str, Any]:
-        settings = {
-            **self._tally.loader,
-            "compiled_graphs": torch._dynamo.utils.counters["stats"]["unique_graphs"],
-        }
+        settings = {**self._tally.loader, "compiled_graphs": counters["stats"]["unique_graphs"]}
         for name in ("optimizer", "device", "parameter_type"):
             values = {entry[name] for entry in self._optimizers.values()}
             settings[name] = ", ".join(sorted(values))
         if self._tally.lead:
             settings["autocast"] = self._tally.lead.autocast
         return settings
+
+
+def _inside_another_step() -> bool:
+    frame: Any = sys._getframe()
+    steps = 0
+    while frame:
+        steps += frame.f_code.co_filename == _OPTIMIZER_FILE and frame.f_code.co_name == "wrapper"
+        frame = frame.f_back
+    return steps > 1
 
 
 def _describe(optimizer: Any) -> dict[str, Any]:

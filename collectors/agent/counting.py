@@ -1,132 +1,129 @@
-"""Count what happens between two boundaries: minibatches, samples, evaluations, checkpoints."""
+"""Count what happens between two boundaries: minibatches, samples, evaluations, checkpoints.
+
+Code that runs once a step finds the CPU's caches cold, and each line costs about a microsecond.
+So the watchers only append to a log, which is read later, many steps at a time.
+"""
 
 from __future__ import annotations
 
-import functools
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._dynamo import eval_frame
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from pacekeeper.collectors.agent.batches import size_up
 from pacekeeper.collectors.agent.discovery import Call
+from pacekeeper.collectors.agent.patching import never_compiled, replace
 
-_is_compiling = torch.compiler.is_compiling
+# The log also holds the input's shape for a training forward, and the size of a loaded batch.
+STEP, OTHER_OPTIMIZER, EVALUATION, CHECKPOINT = "step", "other", "evaluation", "checkpoint"
+BACKWARD, BACKWARD_END = "backward", "backward end"
+
+_is_compiling = torch.compiler.is_dynamo_compiling
 _is_grad_enabled = torch.is_grad_enabled
-
-
-def replace(owner: Any, name: str, make: Callable[[Any], Any]) -> None:
-    """Put `make(original)` in a function's place, where dynamo will not compile it."""
-    original = getattr(owner, name)
-    wrapper: Any = functools.wraps(original)(make(original))
-    eval_frame.skip_code(wrapper.__code__)
-    setattr(owner, name, wrapper)
+_Tensor = torch.Tensor
 
 
 class Tally:
     def __init__(self) -> None:
+        # Bounded, for a script that stops stepping and goes on for days.
+        self.log: deque[Any] = deque(maxlen=1_000_000)
         self.lead: Call | None = None
         self.loader: dict[str, Any] = {}
         self.repeats_forward = False
-        self._counts_samples = False
-        self._in_backward = False
-        self._reset()
+        self._has_samples = self._has_tokens = False
         self._watch_backward()
         self._watch_loaders()
-        self._count_calls(torch.nn.Module, "eval", "evaluations")
-        self._count_calls(torch, "save", "checkpoints")
-
-    def _reset(self) -> None:
-        self.evaluations = self.checkpoints = self._forwards = self._backwards = 0
-        self._samples: int | None = 0
-        self._tokens: int | None = 0
-        self._loaded: int | None = None
-        self._awaits_backward = self._closed = False
-
-    def take(self) -> tuple[Any, ...]:
-        """The counts of the step that just ended, in the order of `timer.Step`."""
-        seen = self._forwards > 0
-        counts = (
-            self._samples if seen else None,
-            self._tokens if seen else None,
-            (self._forwards if self._backwards else 0) or self._backwards or None,
-            self._loaded,
-            self.evaluations,
-            self.checkpoints,
-        )
-        self._reset()
-        return counts
-
-    def other_optimizer_stepped(self) -> None:
-        """Once an optimizer has used the batch, later forwards in the step see it again."""
-        self._closed = self._backwards > 0
+        self._log_calls(torch.nn.Module, "eval", EVALUATION)
+        self._log_calls(torch, "save", CHECKPOINT)
 
     def follow(self, lead: Call, counts_samples: bool) -> None:
-        self.lead, self._counts_samples = lead, counts_samples
+        self.lead = lead
+        self._has_samples = counts_samples and lead.batch.samples is not None
+        self._has_tokens = lead.batch.tokens is not None
         # Module.__call__ goes through this attribute where it is set. Unlike a hook it costs
         # other modules nothing, and stays out of compiled graphs and saved models.
         inner = vars(lead.module).get("_compiled_call_impl") or lead.module._call_impl
-        vars(lead.module)["_compiled_call_impl"] = _Forward(self, inner)
+        vars(lead.module)["_compiled_call_impl"] = _Forward(lead, self.log.append, inner)
 
-    def forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        # Activation checkpointing runs the forward pass again, inside the backward pass.
-        if self._in_backward or self.lead is None:
-            return
-        if not _is_grad_enabled() or self.lead.module.training != self.lead.training:
-            self.evaluations += 1
-        elif self._closed:
-            return
-        elif self._awaits_backward:
-            # Two views of one batch, or two batches for one loss: the inputs do not tell.
-            self.repeats_forward = True
-            self._samples = self._tokens = None
-        else:
-            self._awaits_backward = True
-            self._forwards += 1
-            samples, tokens, _ = size_up(args, kwargs)
-            self._samples = _add(self._samples, samples if self._counts_samples else None)
-            self._tokens = _add(self._tokens, tokens)
+    def take(self) -> tuple[Any, ...]:
+        """The counts of the oldest step in the log, in the order of `timer.Step`."""
+        shapes: list[Any] = []
+        loaded = evaluations = checkpoints = backwards = depth = 0
+        awaits_backward = closed = repeated = False
+        log = self.log
+        while log and (event := log.popleft()) is not STEP:
+            if event is BACKWARD:
+                backwards += not (depth or closed)
+                depth, awaits_backward = depth + 1, False
+            elif event is BACKWARD_END:
+                depth = max(0, depth - 1)
+            elif event is OTHER_OPTIMIZER:
+                # Once an optimizer has used the batch, later forwards in the step see it again.
+                closed = backwards > 0
+            elif type(event) is str:
+                evaluations += event is EVALUATION
+                checkpoints += event is CHECKPOINT
+            elif type(event) is int:
+                loaded += event
+            # Activation checkpointing runs the forward pass again, inside the backward pass.
+            elif not (depth or closed):
+                # Two views of one batch, or two batches for one loss: the inputs do not tell.
+                repeated |= awaits_backward
+                shapes += () if awaits_backward else (event,)
+                awaits_backward = True
+        self.repeats_forward |= repeated
+        known = shapes and not repeated and all(shapes)
+        return (
+            sum([shape[0] for shape in shapes]) if known and self._has_samples else None,
+            sum([shape.numel() for shape in shapes]) if known and self._has_tokens else None,
+            (len(shapes) or backwards) if backwards else None,
+            loaded or None,
+            evaluations,
+            checkpoints,
+        )
 
     def _watch_backward(self) -> None:
+        note = self.log.append
+
         def make(backward: Any) -> Any:
             def watched(*args: Any, **kwargs: Any) -> Any:
-                if _is_compiling() or self._in_backward:
+                if _is_compiling():
                     return backward(*args, **kwargs)
-                self._in_backward, self._awaits_backward = True, False
-                self._backwards += not self._closed
+                note(BACKWARD)
                 try:
                     return backward(*args, **kwargs)
                 finally:
-                    self._in_backward = False
+                    note(BACKWARD_END)
 
             return watched
 
         replace(torch.autograd, "backward", make)
 
-    def _count_calls(self, owner: Any, name: str, counter: str) -> None:
+    def _log_calls(self, owner: Any, name: str, event: str) -> None:
         def make(original: Any) -> Any:
-            def counted(*args: Any, **kwargs: Any) -> Any:
+            def logged(*args: Any, **kwargs: Any) -> Any:
                 if not _is_compiling():
-                    setattr(self, counter, getattr(self, counter) + 1)
+                    self.log.append(event)
                 return original(*args, **kwargs)
 
-            return counted
+            return logged
 
         replace(owner, name, make)
 
     def _watch_loaders(self) -> None:
-        delivered = torch.compiler.disable(self._delivered)
+        delivered = never_compiled(lambda iterator, batch: self._delivered(iterator, batch))
 
         def make_next_index(next_index: Any) -> Any:
             def watched(iterator: Any) -> Any:
                 index = next_index(iterator)
                 if iterator._auto_collation and hasattr(index, "__len__"):
                     # Workers are asked ahead of time, and deliver in this order.
-                    asked = vars(iterator).setdefault("_pacekeeper_sizes", deque(maxlen=4096))
-                    asked.append(len(index))
+                    if not hasattr(iterator, "_pacekeeper_sizes"):
+                        iterator._pacekeeper_sizes = deque(maxlen=4096)
+                    iterator._pacekeeper_sizes.append(len(index))
                 return index
 
             return watched
@@ -151,12 +148,12 @@ class Tally:
         replace(_BaseDataLoaderIter, "__next__", make_next)
 
     def _delivered(self, iterator: Any, batch: Any) -> None:
-        sizes = vars(iterator).get("_pacekeeper_sizes")
+        sizes = getattr(iterator, "_pacekeeper_sizes", None)
         size = sizes.popleft() if sizes else size_up((batch,), {}).samples
         if not _is_grad_enabled():
-            self.evaluations += 1
+            self.log.append(EVALUATION)
         elif size:
-            self._loaded = (self._loaded or 0) + size
+            self.log.append(size)
             if not self.loader:
                 self.loader = {
                     "loader_workers": iterator._num_workers,
@@ -165,18 +162,25 @@ class Tally:
 
 
 class _Forward:
-    def __init__(self, tally: Tally, inner: Callable[..., Any]) -> None:
-        self._tally, self._inner = tally, inner
+    __slots__ = ("_inner", "_module", "_note", "_place", "_training")
+
+    def __init__(self, lead: Call, note: Callable[[Any], None], inner: Callable[..., Any]) -> None:
+        self._module, self._training, self._place = lead.module, lead.training, lead.place
+        self._note, self._inner = note, inner
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not _is_compiling():
-            self._tally.forward(args, kwargs)
+        if _is_compiling():
+            pass
+        elif not _is_grad_enabled() or self._module.training != self._training:
+            self._note(EVALUATION)
+        else:
+            tensor = args[0] if self._place == 0 and args else kwargs.get(self._place)
+            if type(tensor) is _Tensor:
+                self._note(tensor.shape)
+            elif not torch.compiler.is_compiling():  # torch.export has symbols for shapes.
+                self._note(size_up(args, kwargs).shape or ())
         return self._inner(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A saved or copied model gets None here, which is the attribute's default.
         return type(None), ()
-
-
-def _add(total: int | None, count: int | None) -> int | None:
-    return None if total is None or count is None else total + count

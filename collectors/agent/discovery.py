@@ -31,6 +31,8 @@ class Call(NamedTuple):
     batch: Batch
     training: bool
     autocast: str
+    # The batch's position or keyword, where it is an argument itself and not inside one.
+    place: Any
 
 
 class Discovery:
@@ -62,8 +64,15 @@ class Discovery:
 
     def _note(self, arguments: Any) -> None:
         if torch.is_grad_enabled():
-            module, batch = arguments["self"], size_up(arguments["args"], arguments["kwargs"])
-            self._calls.append(Call(module, batch, module.training, _autocast()))
+            module, args, kwargs = arguments["self"], arguments["args"], arguments["kwargs"]
+            batch = size_up(args, kwargs)
+            tensors = [
+                (p, v) for p, v in (*enumerate(args[:1]), *kwargs.items()) if torch.is_tensor(v)
+            ]
+            place = next(
+                (p for p, v in tensors if not v.is_nested and v.shape == batch.shape), None
+            )
+            self._calls.append(Call(module, batch, module.training, _autocast(), place))
 
     def finish(self) -> tuple[Call | None, bool]:
         """The call that stands for a minibatch, and whether its first axis counts samples."""

@@ -67,15 +67,18 @@ class Gpt(nn.Module):
 
 def task(small: bool) -> training.Task:
     shape = SMALL if small else FULL
-    texts = torch.randint(shape.vocabulary, (training.BATCHES, shape.batch, shape.context + 1))
+    batch = shape.batch if small else training.batch_for_gpu(shape.batch)
+    texts = torch.randint(shape.vocabulary, (training.BATCHES, batch, shape.context + 1))
     batches = [(text[:, :-1].contiguous(), text[:, 1:].flatten()) for text in texts]
     return training.Task(Gpt(shape), batches)
 
 
 def run(bench: Bench) -> None:
     shape, precision = FULL if bench.on_gpu else SMALL, precisions_of(bench.device)[-1]
-    step = training.adamw_step(training.seeded(task, bench.device), precision)
-    trained = training.train(bench, step, shape.batch, precision, seconds=1.8)
+    built = training.seeded(task, bench.device)
+    trained = training.train(
+        bench, training.adamw_step(built, precision), built.batch_size, precision, seconds=1.8
+    )
     tokens = trained.throughput * shape.context
     bench.add("token_throughput", tokens, trained.params)
     bench.add("flop_rate", tokens * shape.flops_per_token, trained.params)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from statistics import median
+from statistics import fmean, stdev
 from typing import Any
 
 import torch
@@ -17,7 +17,9 @@ from pacekeeper.collectors.probes.timing import cuda_mark, time_calls, warm_up
 SIZE, SMALL_SIZE = 4096, 512
 # A card that multiplies without a break meets its power cap, and the rate then tells of its
 # cooling. Short bursts with rests between them tell of the chip.
-BURSTS, BURST_SECONDS, REST_SECONDS = 3, 0.1, 0.1
+BURST_SECONDS, REST_SECONDS = 0.1, 0.1
+# The cap still sets in somewhere within a burst, so bursts go on until their mean is this sure.
+LEAST_BURSTS, MOST_BURSTS, MOST_ERROR = 3, 16, 0.002
 _FLUSH_BYTES = 256 << 20
 
 
@@ -47,17 +49,28 @@ def burst(multiply: Callable[[], object]) -> list[float]:
     return [start.elapsed_time(end) / 1e3 for start, end in marks[-count:]]
 
 
+def bursts(multiply: Callable[[], object]) -> list[float]:
+    done: list[list[float]] = []
+    while len(done) < MOST_BURSTS:
+        done.append(burst(multiply))
+        means = [fmean(times) for times in done]
+        if len(done) >= LEAST_BURSTS and stdev(means) / len(done) ** 0.5 < MOST_ERROR * means[0]:
+            break
+    return [seconds for times in done for seconds in times]
+
+
 def measure(bench: Bench, size: int, precision: str) -> None:
     multiply = product(size, precision, bench.device)
     params: dict[str, Any] = {"precision": precision, "order": size}
     with float32_as(precision):
         if bench.on_gpu:
-            times = [seconds for _ in range(BURSTS) for seconds in burst(multiply)]
+            times = bursts(multiply)
         else:
             times = time_calls(multiply, False, seconds=0.3)
             params.update(device=ON_CPU, size="small size")
     rates = [2 * size**3 / seconds for seconds in times]
-    bench.add("matmul_rate", median(rates), params, rates[:: math.ceil(len(rates) / 100)])
+    samples = rates[:: math.ceil(len(rates) / 100)]
+    bench.add("matmul_rate", 2 * size**3 / fmean(times), params, samples)
 
 
 def run(bench: Bench) -> None:

@@ -18,7 +18,8 @@ def task(small: bool) -> training.Task:
             layers.append(Residual(branch, inputs, width, stride))
             inputs = width
     # At the paper's batch of 128, a current GPU would wait for the host to launch its kernels.
-    return image_task(layers, inputs, classes=10, batch=8 if small else 1024, side=32)
+    batch = 8 if small else training.batch_for_gpu(1024)
+    return image_task(layers, inputs, classes=10, batch=batch, side=32)
 
 
 def run(bench: Bench) -> None:

@@ -23,7 +23,7 @@ def task(small: bool) -> training.Task:
             ]
             layers.append(Residual(branch, inputs, outputs, stride))
             inputs = outputs
-    batch, side = (4, 64) if small else (128, 224)
+    batch, side = (4, 64) if small else (training.batch_for_gpu(128), 224)
     return image_task(layers, inputs, classes=1000, batch=batch, side=side)
 
 

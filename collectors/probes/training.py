@@ -32,6 +32,14 @@ class Task(NamedTuple):
         return len(self.batches[0][0])
 
 
+def batch_for_gpu(least: int) -> int:
+    """Larger where it fits, since a large GPU would otherwise wait for a slow host's launches."""
+    if not torch.cuda.is_available():
+        return least
+    gigabytes = torch.cuda.get_device_properties(0).total_memory / 1e9
+    return least * (4 if gigabytes >= 70 else 2 if gigabytes >= 35 else 1)
+
+
 def seeded(build: Callable[[bool], Task], device: str) -> Task:
     """`build(small)` with a fixed seed, straight on the device. CPUs get the small size."""
     torch.manual_seed(0)
