@@ -19,7 +19,9 @@ class Report:
 
     def steps(self) -> Iterator[Step]:
         for line in _lines(self.path):
-            yield from map(Step._make, line.get("steps", ()))
+            counts = (held for times, held in line.get("counts", ()) for _ in range(times))
+            for nanoseconds, held in zip(line.get("nanoseconds", ()), counts, strict=True):
+                yield Step(nanoseconds / 1e9, *held)
 
 
 def read_reports(folder: Path) -> list[Report]:
@@ -50,7 +52,7 @@ def _read(path: Path) -> Report:
     fields: dict[str, Any] = {}
     step_count = peak_memory = 0
     for line in _lines(path):
-        step_count += len(line.pop("steps", ()))
+        step_count += len(line.pop("nanoseconds", ()))
         # The script may reset torch's peak, so the highest reading counts.
         peak_memory = max(peak_memory, line.pop("peak_memory", 0))
         fields |= line

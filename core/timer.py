@@ -18,6 +18,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 SWITCH = "PACEKEEPER_TIMER"
@@ -120,7 +121,8 @@ class _TorchClock(_HostClock):
 
         self._cuda: Any = torch.cuda
         self.device = torch.cuda.current_device() if device is None else device
-        # The C method itself: every Python call in a step's way counts.
+        # The C methods themselves: every Python call in a step's way counts.
+        self._elapsed: Callable[..., float] = torch._C._CudaEventBase.elapsed_time
         self._record: Any = torch._C._CudaEventBase.record
         # Building a Stream object takes longer than recording an event, so they are kept by id.
         self._stream_id = torch._C._cuda_getCurrentRawStream
@@ -146,10 +148,11 @@ class _TorchClock(_HostClock):
     def between(self, start: Any, end: Any) -> float:
         self._spare.append(start)
         try:
-            return float(start.elapsed_time(end)) / 1e3
+            return self._elapsed(start, end) / 1e3
         except RuntimeError:
+            start.synchronize()
             end.synchronize()
-            return float(start.elapsed_time(end)) / 1e3
+            return self._elapsed(start, end) / 1e3
 
     def peak_memory(self) -> int:
         return int(self._cuda.max_memory_allocated(self.device))
@@ -264,7 +267,8 @@ class StepTimer:
         self._read(wait=True)
         warmup = self._warmup()
         skip = max(0, warmup - (self._count - len(self._kept)))
-        steps = [step for step in map(Step._make, list(self._kept)[skip:]) if not step.evaluations]
+        kept = (Step(seconds, *counts) for seconds, counts in list(self._kept)[skip:])
+        steps = [step for step in kept if not step.evaluations]
         times = tuple(step.seconds for step in steps)
 
         def rate(counts: list[Any]) -> float | None:
@@ -339,7 +343,7 @@ class StepTimer:
         return max(self._warmup(), self._least_warmup) + self._limit - self._count
 
     def _read(self, wait: bool) -> None:
-        clock, pending, steps = self._clock, self._marks, []
+        clock, pending = self._clock, self._marks
         if wait and pending:
             clock.wait(pending[-1])
         # Marks finish in order, so only those at the end need asking. After a change of stream
@@ -347,14 +351,22 @@ class StepTimer:
         finished = len(pending)
         while finished and not clock.finished(pending[finished - 1]):
             finished -= 1
-        for _ in range(finished):
-            mark = pending.popleft()
-            steps.append((clock.between(self._last_mark, mark), *self._next_counts()))
-            self._last_mark = mark
-        self._kept.extend(steps)
-        self._first_times += [step[0] for step in steps[: WARMUP_WINDOW - len(self._first_times)]]
-        if steps and self._report_path:
-            self._report(steps=steps, warmup=self._warmup(), peak_memory=clock.peak_memory())
+        if not finished:
+            return
+        marks = [self._last_mark, *(pending.popleft() for _ in range(finished))]
+        times = list(map(clock.between, marks, marks[1:]))
+        counts = [self._next_counts() for _ in times]
+        self._last_mark = marks[-1]
+        self._kept.extend(zip(times, counts))
+        self._first_times += times[: WARMUP_WINDOW - len(self._first_times)]
+        if self._report_path:
+            # Whole numbers, and each stretch of like steps once: JSON is slow at the rest.
+            self._report(
+                nanoseconds=[round(seconds * 1e9) for seconds in times],
+                counts=[(len(list(like)), held) for held, like in groupby(counts)],
+                warmup=self._warmup(),
+                peak_memory=clock.peak_memory(),
+            )
 
     def _finish(self) -> None:
         self.close()
@@ -375,8 +387,8 @@ class StepTimer:
 
     def _report(self, **fields: object) -> None:
         try:
-            with open(self._report_path + ".jsonl", "a", encoding="utf-8") as report:
-                report.write(json.dumps(fields) + "\n")
+            with open(self._report_path + ".jsonl", "ab", buffering=0) as report:
+                report.write(json.dumps(fields).encode() + b"\n")
         except OSError as error:
             # Training matters more than its measurement.
             self._stop()

@@ -29,11 +29,13 @@ _Tensor = torch.Tensor
 class Tally:
     def __init__(self) -> None:
         # Bounded, for a script that stops stepping and goes on for days.
-        self.log: deque[Any] = deque(maxlen=1_000_000)
+        self.log: deque[Any] = deque(maxlen=4_000_000)
         self.lead: Call | None = None
         self.loader: dict[str, Any] = {}
         self.repeats_forward = False
         self._has_samples = self._has_tokens = False
+        # Most steps are like the one before.
+        self._latest: tuple[Any, tuple[Any, ...]] = None, ()
         self._watch_backward()
         self._watch_loaders()
         self._log_calls(torch.nn.Module, "eval", EVALUATION)
@@ -50,11 +52,16 @@ class Tally:
 
     def take(self) -> tuple[Any, ...]:
         """The counts of the oldest step in the log, in the order of `timer.Step`."""
+        events = tuple(iter(self.log.popleft, STEP))
+        if events != self._latest[0]:
+            self._latest = events, self._count(events)
+        return self._latest[1]
+
+    def _count(self, events: tuple[Any, ...]) -> tuple[Any, ...]:
         shapes: list[Any] = []
         loaded = evaluations = checkpoints = backwards = depth = 0
         awaits_backward = closed = repeated = False
-        log = self.log
-        while log and (event := log.popleft()) is not STEP:
+        for event in events:
             if event is BACKWARD:
                 backwards += not (depth or closed)
                 depth, awaits_backward = depth + 1, False
