@@ -11,7 +11,7 @@ from pacekeeper.analysis.changes import break_between
 from pacekeeper.app.overview import Finding, Overview
 from pacekeeper.app.wording import describe_size
 from pacekeeper.storage.queries import RunSummary, Series
-from pacekeeper.units import quantity, scale_for
+from pacekeeper.units import METRICS, quantity, scale_for
 
 # Red and green are kept for regressions and improvements.
 _MACHINE_COLOURS = ["#3b82c4", "#e69f00", "#9467bd", "#17becf", "#8c6d31", "#e377c2", "#7f7f7f"]
@@ -31,6 +31,7 @@ def trend(
     position = {sha: index for index, sha in enumerate(order)}
     highest = max(point.value for series in lines for point in series.points)
     divisor, unit = scale_for(highest, lines[0].unit)
+    highest = max(highest, overview.floors.get(lines[0].probe, 0))
     rows = [row for series in lines for row in _rows(overview, series, position, failed, divisor)]
     points = pd.DataFrame(rows)
 
@@ -49,10 +50,16 @@ def trend(
     events = [(row["position"], row["break"]) for row in rows if row["break"]]
     events += [(position[run.sha], "failed") for run in failed if run.sha in position]
     layers += _event_marks(events, x)
+    if (floor := overview.floors.get(lines[0].probe)) and lines[0].kind == "ratio":
+        rule = alt.Chart(pd.DataFrame({"scaled": [floor]})).mark_rule(
+            color=_WORSE, strokeDash=[4, 4]
+        )
+        layers.append(rule.encode(y=y))
+    better = METRICS[lines[0].metric].better
     for worse in (True, False):
         marked = [f for f in findings if f.change.regression == worse]
-        layers += _change_marks(marked, points, worse, x, y)
-    chart: alt.LayerChart = alt.layer(*layers).properties(height=290)  # type: ignore[assignment]
+        layers += _change_marks(marked, points, worse, x, y, falls=worse == (better == "higher"))
+    chart: alt.LayerChart = alt.layer(*layers).properties(height=340)  # type: ignore[assignment]
     return chart
 
 
@@ -122,7 +129,7 @@ def _event_marks(events: Sequence[tuple[int, str]], x: alt.X) -> list[alt.Chart]
 
 
 def _change_marks(
-    findings: Sequence[Finding], points: pd.DataFrame, worse: bool, x: alt.X, y: alt.Y
+    findings: Sequence[Finding], points: pd.DataFrame, worse: bool, x: alt.X, y: alt.Y, falls: bool
 ) -> list[alt.Chart]:
     changes = [finding.change for finding in findings]
     labels = [
@@ -138,7 +145,7 @@ def _change_marks(
         base.mark_point(shape=shape, size=300, color=colour, strokeWidth=2, opacity=1).encode(
             tooltip=["Change:N", "Commit:N", "Subject:N", "Machine:N", "Value:N"]
         ),
-        base.mark_text(color=colour, dy=-20, fontWeight="bold", fontSize=12).encode(
-            text="Change:N"
-        ),
+        base.mark_text(
+            color=colour, dy=-18, align="left" if falls else "right", fontWeight="bold", fontSize=12
+        ).encode(text="Change:N"),
     ]

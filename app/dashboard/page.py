@@ -24,7 +24,7 @@ _SHOWN_FAILURES = 20
 
 
 def main() -> None:
-    st.set_page_config(page_title="Pacekeeper", page_icon=":material/speed:", layout="wide")
+    st.set_page_config(page_title="Pacekeeper", layout="wide")
     st.html("<style>.stMainBlockContainer {padding-top: 2.5rem}</style>")
     st.header("Pacekeeper", anchor=False)
     store = store_folder(None, Path.cwd())
@@ -37,16 +37,18 @@ def main() -> None:
         st.text(str(error))
         return
     if overview.problems:
-        st.warning("Some files of the store are left out.")
+        st.warning("Something is left out.")
         st.text("\n".join(overview.problems))
     if not overview.runs:
         st.info("There are no runs yet. In your project, type this, and they will appear here:")
         st.code("pacekeeper collect main~20..main -- python train.py", language=None)
         return
     if len(overview.branches) > 1:
-        st.selectbox("Branch", overview.branches, key="branch", width=320)
+        shown = overview.branches.index(overview.branch)
+        st.selectbox("Branch", overview.branches, shown, key="branch", width=320)
     _findings(overview)
     _training(overview)
+    _ratios(overview)
     _bandwidth(overview)
     _runs(overview)
 
@@ -114,6 +116,12 @@ def _training(overview: Overview) -> None:
     with right:
         if times := lines["minibatch_time"] or lines["step_time"]:
             _chart(overview, times)
+
+
+def _ratios(overview: Overview) -> None:
+    if candidates := [series for series in overview.series if series.kind == "ratio"]:
+        name = _choose("Ratio", candidates)
+        _chart(overview, [series for series in candidates if _name(series) == name])
 
 
 def _bandwidth(overview: Overview) -> None:

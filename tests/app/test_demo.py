@@ -1,0 +1,21 @@
+import pytest
+
+from pacekeeper.app.demo import history
+from pacekeeper.errors import PacekeeperError
+from projects import Project
+
+
+def test_every_commit_changes_the_script_and_the_last_one_trains(tmp_path):
+    history.build(tmp_path)
+    demo = Project(tmp_path, init=False)
+    subjects = demo.git("log", "--reverse", "--format=%s", "--", "train.py").splitlines()
+    assert subjects == [edit.subject for edit in history.EDITS]
+    demo.collect("--device", "cpu", command=None, steps=2)
+    assert demo.only_run().measurement.workload.samples == 2
+
+
+def test_folder_with_other_things_in_it_is_left_alone(tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(PacekeeperError, match="not empty"):
+        history.build(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
