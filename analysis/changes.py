@@ -1,12 +1,15 @@
 """From series to changes: where each is cut by breaks, and which metric judges each commit."""
 
+import dataclasses
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from statistics import median
 
 from pacekeeper.analysis.differences import counted_alike, workload_differences
+from pacekeeper.analysis.segmentation import SETTLED_POINTS
 from pacekeeper.analysis.shifts import find_shifts
 from pacekeeper.storage.queries import Point, Series
 from pacekeeper.units import METRICS
@@ -15,6 +18,7 @@ DEFAULT_THRESHOLD = 0.02
 # Smaller copies time the call and not the link, and are too many and too noisy to raise alarms.
 _SMALLEST_FLAGGED_COPY = 64 * 2**20
 _TRAINING = ("throughput", "token_throughput", "step_time")
+_OVERALL = "overall_throughput"
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,10 @@ class Change:
     before: float
     after: float
     provisional: bool
-    p_value: float
+    p_value: float | None
     notes: tuple[str, ...]
+    # Set where a ratio is under its floor, which is then also `before`.
+    floor: float | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -52,7 +58,7 @@ def break_between(before: Point, after: Point, metric: str) -> str | None:
         return "command changed"
     if before.hardware != after.hardware:
         return "hardware changed"
-    if metric in ("throughput", "token_throughput") and not counted_alike(
+    if metric in ("throughput", "token_throughput", _OVERALL) and not counted_alike(
         before.workload, after.workload
     ):
         return "samples counted differently"
@@ -63,7 +69,9 @@ def break_between(before: Point, after: Point, metric: str) -> str | None:
 
 
 def find_changes(
-    all_series: Sequence[Series], threshold: float = DEFAULT_THRESHOLD
+    all_series: Sequence[Series],
+    threshold: float = DEFAULT_THRESHOLD,
+    floors: Mapping[str, float] | None = None,
 ) -> list[Change]:
     """Regressions first, the worst first."""
     families: dict[tuple[str, ...], dict[str, Series]] = defaultdict(dict)
@@ -72,10 +80,14 @@ def find_changes(
         families[series.probe, params, series.machine][series.metric] = series
     changes: list[Change] = []
     for family in families.values():
-        changes += _training_changes(family, threshold)
+        training = list(_training_changes(family, threshold))
+        changes += [*training, *_pause_changes(family, training, threshold)]
         for metric, series in family.items():
-            if metric not in _TRAINING and _is_flagged(series):
+            if metric not in (*_TRAINING, _OVERALL) and _is_flagged(series):
                 changes += _changes_in(series, threshold)
+    for series in all_series:
+        if series.kind == "ratio" and floors and series.probe in floors:
+            changes += _below_floor(series, floors[series.probe])
     return sorted(changes, key=lambda c: (not c.regression, -(c.time_ratio or float("inf"))))
 
 
@@ -112,6 +124,32 @@ def _training_changes(family: dict[str, Series], threshold: float) -> Iterator[C
             adjacent = neighbours is None or (change.last.sha, change.first.sha) in neighbours
             if adjacent and judge(change) == metric:
                 yield change
+
+
+def _pause_changes(
+    family: dict[str, Series], training: Sequence[Change], threshold: float
+) -> list[Change]:
+    """Evaluations that keep coming back are apart from throughput, but can slow a run as much."""
+    if _OVERALL not in family or "throughput" not in family:
+        return []
+    overall = {point.sha: point for point in family[_OVERALL].points}
+    points = tuple(overall.get(point.sha, point) for point in family["throughput"].points)
+    told = {change.first.sha for change in training}
+    changes = _changes_in(dataclasses.replace(family[_OVERALL], points=points), threshold)
+    return [
+        c for c in changes if c.first.sha not in told and overall.keys() & {c.last.sha, c.first.sha}
+    ]
+
+
+def _below_floor(series: Series, floor: float) -> Iterator[Change]:
+    """Where the newest points are under the floor: the first of them."""
+    under = list(takewhile(lambda point: point.value < floor, reversed(series.points)))
+    if under:
+        last = series.points[max(0, len(series.points) - len(under) - 1)]
+        level = median(point.value for point in under)
+        yield Change(
+            series, last, under[-1], floor, level, len(under) < SETTLED_POINTS, None, (), floor
+        )
 
 
 def _changes_in(series: Series, threshold: float) -> Iterator[Change]:

@@ -175,7 +175,7 @@ def _counter(
         return "data loader", lambda step: step.samples
     # A loader with a batch size of 1 often hands over whole batches that its dataset made.
     if loaded and not (from_input and loaded == _typical([step.minibatches for step in steps])):
-        return "data loader", lambda step: step.loaded or 0
+        return "data loader", lambda step: loaded if step.evaluations else step.loaded or 0
     return "timer" if timing.explicit else "model input", lambda step: step.samples
 
 
@@ -189,11 +189,16 @@ def _results(timed: Sequence[_Row], totals: _Totals) -> tuple[Result, ...]:
     # Without a count of backward passes, as in a replayed graph, there is no time per minibatch.
     minibatch_times = tuple(row.seconds / row.minibatches for row in timed if row.minibatches)
     extra = max(0.0, totals.paused.seconds - totals.paused.steps * median(times))
+    throughput, overall = totals.rate(totals.samples), None
+    if throughput and totals.paused.steps >= _ROUTINE_TIMES:
+        training = totals.timed.seconds + totals.paused.seconds - extra
+        overall = throughput * training / (training + extra)
     figures = [
         ("step_time", median(times), times),
         ("minibatch_time", median(minibatch_times) if minibatch_times else None, minibatch_times),
-        ("throughput", totals.rate(totals.samples), ()),
+        ("throughput", throughput, ()),
         ("token_throughput", totals.rate(totals.tokens), ()),
+        ("overall_throughput", overall, ()),
         ("pause_time", extra if totals.paused.steps else None, ()),
     ]
     return tuple(

@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pacekeeper import config
 from pacekeeper.analysis.changes import DEFAULT_THRESHOLD, Change, find_changes
 from pacekeeper.analysis.differences import environment_differences
+from pacekeeper.analysis.ratios import ratio_series
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting, first_parent_line, main_branch_of
+from pacekeeper.places import repository_root
 from pacekeeper.run import Commit
 from pacekeeper.storage import queries
 from pacekeeper.storage.database import Database
@@ -33,6 +36,7 @@ class Overview:
     line: Sequence[str]
     commits: Mapping[str, Commit]
     series: Sequence[Series]
+    floors: Mapping[str, float]
     findings: Sequence[Finding]
     runs: Sequence[RunSummary]
     problems: Sequence[str]
@@ -45,20 +49,54 @@ def read_overview(
     database = Database(store)
     with database.reading() as connection:
         sightings, commits = queries.sightings(connection), queries.commits(connection)
+        parents = {sha: commit.parents[0] for sha, commit in commits.items() if commit.parents}
         main = main_branch_of(sightings) or "main"
-        chosen = branch or main
-        sightings += _look(folder, chosen, sightings)
-        branches = list(dict.fromkeys([main, *sorted(s.branch for s in sightings)]))
-        if chosen not in branches:
+        latest_first = sorted(sightings, key=lambda sighting: sighting.seen, reverse=True)
+        branches = list(dict.fromkeys([main, *(sighting.branch for sighting in latest_first)]))
+
+        def line_of(name: str) -> list[str]:
+            return first_parent_line([*sightings, *_look(folder, name, sightings)], name, parents)
+
+        # Without a choice, the main branch; or the latest other one, while main has no runs.
+        with_runs = (name for name in branches if not commits.keys().isdisjoint(line_of(name)))
+        chosen = branch or next(with_runs, main)
+        line = line_of(chosen)
+        if not line and chosen not in branches:
             raise PacekeeperError(
                 f"There is no branch {chosen}. Choose from: {', '.join(branches)}."
             )
-        parents = {sha: commit.parents[0] for sha, commit in commits.items() if commit.parents}
-        line = first_parent_line(sightings, chosen, parents)
         series, runs = queries.series_along(connection, line), queries.run_summaries(connection)
-    changes = find_changes(series, threshold)
-    findings = _findings(database, changes, commits, line) if changes else []
-    return Overview(chosen, branches, line, commits, series, findings, runs, database.problems)
+    ratios, floors, problems = _ratios(folder, series)
+    changes = find_changes([*series, *ratios], threshold, floors)
+    return Overview(
+        branch=chosen,
+        branches=list(dict.fromkeys([*branches, chosen])),
+        line=line,
+        commits=commits,
+        series=[*series, *ratios],
+        floors=floors,
+        findings=_findings(database, changes, commits, line) if changes else [],
+        runs=runs,
+        problems=[*database.problems, *problems],
+    )
+
+
+def _ratios(
+    folder: Path, series: Sequence[Series]
+) -> tuple[list[Series], dict[str, float], list[str]]:
+    """The configured ratios, their floors, and what is wrong with any that is left out."""
+    try:
+        configured = config.load(repository_root(folder) or folder).ratios
+    except PacekeeperError as error:
+        return [], {}, [str(error)]
+    ratios: list[Series] = []
+    problems = []
+    for name, ratio in configured.items():
+        try:
+            ratios += ratio_series(name, ratio, series)
+        except PacekeeperError as error:
+            problems.append(str(error))
+    return ratios, {name: r.floor for name, r in configured.items() if r.floor}, problems
 
 
 def _look(folder: Path, branch: str, known: Sequence[Sighting]) -> list[Sighting]:
@@ -73,7 +111,7 @@ def _look(folder: Path, branch: str, known: Sequence[Sighting]) -> list[Sighting
     )
     if not stored or not repository.find(stored[-1]):
         return []
-    sighting = repository.sight(branch, False, known)
+    sighting = repository.sight(branch, False, known, may_rewind=True)
     return [sighting] if sighting else []
 
 
@@ -91,7 +129,7 @@ def _findings(
         Finding(
             change,
             commits[change.first.sha],
-            position[change.first.sha] - position[change.last.sha] - 1,
+            max(0, position[change.first.sha] - position[change.last.sha] - 1),
             environment_differences(
                 environments[change.last.run_id], environments[change.first.run_id]
             ),

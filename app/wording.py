@@ -39,6 +39,8 @@ def describe_run(run: Run) -> str:
 
 def describe_size(change: "Change") -> str:
     """In time for the same work: half the throughput is 2 times slower."""
+    if change.floor:
+        return "under its floor"
     ratio, word = change.time_ratio, "slower" if change.regression else "faster"
     if ratio is None:
         return word
@@ -57,6 +59,8 @@ def headline(finding: "Finding") -> str:
 def details(finding: "Finding") -> list[str]:
     change, series = finding.change, finding.change.series
     values = " → ".join(quantity(value, series.unit) for value in (change.before, change.after))
+    if change.floor:
+        values = f"{change.after:.1%}, against a floor of {100 * change.floor:g}%"
     lines = [f"{METRICS[series.metric].label} {values}, on {series.machine}", *change.notes]
     if change.provisional:
         lines.append("Provisional: few commits stand on the new level so far.")

@@ -48,6 +48,21 @@ class MachineConfig(_Table, frozen=True):
     price_per_hour: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 
+class Side(_Table, frozen=True):
+    """One series of a probe: the one whose parameters include these."""
+
+    probe: Text
+    params: Mapping[str, str | int | float | bool] = {}
+
+
+class RatioConfig(_Table, frozen=True):
+    """The speed of one probe over that of another."""
+
+    of: Text | Side
+    over: Text | Side
+    floor: Amount | None = None
+
+
 class Config(_Table, frozen=True):
     python: Text | None = None
     setup: Text | None = None
@@ -56,10 +71,11 @@ class Config(_Table, frozen=True):
     device: Device = "auto"
     environment: EnvironmentConfig | None = None
     probes: Mapping[str, ProbeConfig] = {}
+    ratios: Mapping[str, RatioConfig] = {}
     machines: Mapping[str, MachineConfig] = {}
 
 
-_NAMED_TABLES = {"probes": ProbeConfig, "machines": MachineConfig}
+_NAMED_TABLES = {"probes": ProbeConfig, "ratios": RatioConfig, "machines": MachineConfig}
 _SETTINGS = sorted(
     {name for table in _Table.__subclasses__() for name in table.__struct_fields__},
 )

@@ -19,6 +19,8 @@ class Metric:
 METRICS = {
     "throughput": Metric("Throughput", "samples/s", "higher", flagged=True),
     "token_throughput": Metric("Token throughput", "tokens/s", "higher"),
+    "overall_throughput": Metric("Throughput with evaluation", "samples/s", "higher", flagged=True),
+    "speed_ratio": Metric("Speed ratio", "×", "higher", flagged=True),
     "step_time": Metric("Step time", "s", "lower", flagged=True),
     "minibatch_time": Metric("Time per minibatch", "s", "lower"),
     "bandwidth": Metric("Memcpy bandwidth", "B/s", "higher", flagged=True),

@@ -65,6 +65,7 @@ def _as_json(finding: Finding) -> dict[str, Any]:
         "before": change.before,
         "after": change.after,
         "unit": series.unit,
+        "floor": change.floor,
         "p_value": change.p_value,
         "notes": change.notes,
         "differences": finding.differences,

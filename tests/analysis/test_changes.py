@@ -109,3 +109,8 @@ def test_change_from_zero_has_no_percentage(findings):
     (found,) = findings({"values": {"bandwidth": 0.0}}, {"values": {"bandwidth": 5.0}})
     assert found.change.ratio is None
     assert "train is faster since" in wording.headline(found)
+
+
+def test_evaluation_that_comes_often_enough_to_halve_the_speed_is_flagged(findings):
+    (found,) = findings(USUAL, {"values": {**USUAL["values"], "overall_throughput": 4.0}})
+    assert (found.change.series.metric, found.commit) == ("overall_throughput", COMMITS[8])

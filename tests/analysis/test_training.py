@@ -34,6 +34,7 @@ def test_evaluation_at_every_tenth_step_is_apart_with_its_checkpoint_and_its_bat
     steps = [step(loaded=100)] * 9 + [step(11, loaded=900, evals=8, saves=1)]
     found = figures(summarise(steps * 5, Timing(warmup=0)))
     assert (found["throughput"], found["pause_time"]) == (100, 50)
+    assert found["overall_throughput"] == 50
 
 
 def test_model_that_is_seen_in_only_some_steps_gives_no_throughput():
