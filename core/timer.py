@@ -196,6 +196,15 @@ def _clock_in_use() -> _HostClock:
     return _HostClock()
 
 
+def _place_in_job() -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    return (int(rank), int(size)) if rank.isdecimal() and size.isdecimal() else (0, 1)
+
+
 _CLOCKS: dict[str, Callable[[], _HostClock]] = {
     "auto": _clock_in_use,
     "host": _HostClock,
@@ -212,9 +221,9 @@ class StepTimer:
     Under `pacekeeper collect` or `record`, the steps go into the run.
     """
 
-    # The agent sets `describe` to report on the process, and stands down once `in_use` is set.
-    describe: ClassVar[Callable[[], dict[str, Any]] | None] = None
-    in_use: ClassVar[bool] = False
+    # The agent sets `_describe` to report on the process, and stands down once `_in_use` is set.
+    _describe: ClassVar[Callable[[], dict[str, Any]] | None] = None
+    _in_use: ClassVar[bool] = False
     _explicit = True
 
     def __init__(self, clock: str = "auto", enabled: bool | None = None) -> None:
@@ -317,16 +326,17 @@ class StepTimer:
     def _start(self) -> None:
         self._clock = self._make_clock()
         self._pid = os.getpid()
-        StepTimer.in_use |= self._explicit
+        StepTimer._in_use |= self._explicit
         if folder := os.environ.get(OUTPUT):
             self._report_path = os.path.join(folder, f"steps-{os.urandom(8).hex()}")
+            rank, world_size = _place_in_job()
             self._report(
                 first_step_at=time.time(),
                 clock=self._clock.name,
                 explicit=self._explicit,
                 pid=self._pid,
-                rank=int(os.environ.get("RANK") or 0),
-                world_size=int(os.environ.get("WORLD_SIZE") or 1),
+                rank=rank,
+                world_size=world_size,
             )
             self._report_facts()
             atexit.register(self.close)
@@ -377,13 +387,13 @@ class StepTimer:
         open(self._report_path + ".done", "w").close()
         # The launcher now ends the whole tree. Exiting here would let a shell script go on to
         # its next line. One of several ranks keeps training, since the others wait for it.
-        if int(os.environ.get("WORLD_SIZE") or 1) == 1:
+        if _place_in_job()[1] == 1:
             time.sleep(60)
             os._exit(0)
 
     def _report_facts(self) -> None:
-        if self._report_path and StepTimer.describe:
-            self._report(facts=StepTimer.describe())
+        if self._report_path and StepTimer._describe:
+            self._report(facts=StepTimer._describe())
 
     def _report(self, **fields: object) -> None:
         try:

@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import sys
+from typing import Any
 
 from pacekeeper.collectors.agent import facts, imports
 from pacekeeper.timer import OUTPUT, StepTimer
@@ -24,31 +25,35 @@ def start() -> None:
         redirect.install()
         facts.SOURCES["foreign"] = redirect.foreign_files
     if OUTPUT in os.environ:
-        StepTimer.describe = facts.describe
+        StepTimer._describe = facts.describe
         sys.meta_path.insert(0, imports.AfterImport("torch", _watch_torch))
 
 
 def _watch_torch() -> None:
     """The hooks need dynamo, whose import takes seconds. Any optimizer imports it anyway."""
     optimizer = sys.modules["torch"].optim.Optimizer
-    construct, started = optimizer.__init__, False
+    construct = optimizer.__init__
+    timer: Any = None
+    started = False
 
     @functools.wraps(construct)
     def construct_and_start(*args: object, **kwargs: object) -> None:
-        nonlocal started
+        nonlocal started, timer
         construct(*args, **kwargs)
         if not started:
-            started = True
-            _start_timer()
+            started, timer = True, _start_timer()
+        elif timer:
+            timer.expect_new_model()
 
     optimizer.__init__ = construct_and_start
 
 
-def _start_timer() -> None:
+def _start_timer() -> StepTimer | None:
     try:
         from pacekeeper.collectors.agent.boundaries import OptimizerTimer
 
-        OptimizerTimer()
+        return OptimizerTimer()
     except Exception as error:
         version = sys.modules["torch"].__version__
         print(f"pacekeeper: torch {version} cannot be timed unaided: {error!r}", file=sys.stderr)
+        return None

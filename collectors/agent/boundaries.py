@@ -21,7 +21,7 @@ from pacekeeper.timer import StepTimer
 
 # A compilation within this many steps is still warm-up.
 _EARLY_STEPS = 64
-_MOST_DISCOVERIES = 5
+_MOST_DISCOVERIES = 20
 # An optimizer that has stepped this often, never from inside another step, is not checked again.
 _TRUSTED_AFTER = 2
 
@@ -45,6 +45,7 @@ class OptimizerTimer(StepTimer):
         self._nesting: set[int] = set()
         self._unsteady_calls = 0
         self._compiled_in_step = -1
+        self._discoveries, self._wants_discovery = 0, True
         # The optimizer whose next step is known to be a plain boundary, if there is one.
         self._steady = 0
         # While a CUDA graph is captured: the optimizers that stepped in it.
@@ -76,11 +77,15 @@ class OptimizerTimer(StepTimer):
 
         return after_step
 
+    def expect_new_model(self) -> None:
+        """Another optimizer was made, as for the next fold. It may get a freed one's id."""
+        self._steady, self._wants_discovery = 0, True
+
     def _next_counts(self) -> tuple[Any, ...]:
         return self._tally.take()
 
     def _catch_up(self) -> None:
-        if StepTimer.in_use:
+        if StepTimer._in_use:
             self._stop()
         else:
             super()._catch_up()
@@ -97,7 +102,7 @@ class OptimizerTimer(StepTimer):
             self._stop()
 
     def _on_step(self, optimizer: Any) -> None:
-        if StepTimer.in_use or not self.enabled:
+        if StepTimer._in_use or not self.enabled:
             self._stop()
             return
         key, self._steady = id(optimizer), 0
@@ -123,27 +128,29 @@ class OptimizerTimer(StepTimer):
             log.append(OTHER_OPTIMIZER)
             return False
         self._since_boundary = {key}
-        look = not self._pid
+        look, self._wants_discovery = self._wants_discovery, False
         if self._discovery:
             # One look is enough, unless it fell on an evaluation or a compilation.
-            look = self._compiled_in_step == self._count or EVALUATION in log.copy()
-            self._end_discovery(self._discovery)
+            disturbed = self._compiled_in_step == self._count or EVALUATION in log.copy()
+            look = not self._end_discovery(self._discovery) and disturbed
         if self._pid:
             log.append(STEP)
             self._boundary()
         else:
             log.clear()
             self._start()
-        if look and self._tally.lead is None and self._count < _MOST_DISCOVERIES:
-            self._discovery = Discovery()
+        if look and self.enabled and self._discoveries < _MOST_DISCOVERIES:
+            self._discovery, self._discoveries = Discovery(), self._discoveries + 1
         return True
 
-    def _end_discovery(self, discovery: Discovery) -> None:
+    def _end_discovery(self, discovery: Discovery) -> bool:
         self._discovery = None
-        self._least_warmup = max(self._least_warmup, self._count + 1)
+        if self._count < _EARLY_STEPS:
+            self._least_warmup = max(self._least_warmup, self._count + 1)
         lead, counts_samples = discovery.finish()
         if lead:
             self._tally.follow(lead, counts_samples)
+        return lead is not None
 
     def _on_compile(self, *_: Any) -> None:
         if self._pid and self._count < _EARLY_STEPS:

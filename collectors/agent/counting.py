@@ -6,6 +6,7 @@ So the watchers only append to a log, which is read later, many steps at a time.
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,9 @@ class Tally:
     def __init__(self) -> None:
         # Bounded, for a script that stops stepping and goes on for days.
         self.log: deque[Any] = deque(maxlen=4_000_000)
+        # The followed module's first call. The module is held weakly, so the user can free it.
         self.lead: Call | None = None
+        self._followed: _Forward | None = None
         self.loader: dict[str, Any] = {}
         self.repeats_forward = False
         self._has_samples = self._has_tokens = False
@@ -42,13 +45,12 @@ class Tally:
         self._log_calls(torch, "save", CHECKPOINT)
 
     def follow(self, lead: Call, counts_samples: bool) -> None:
-        self.lead = lead
+        if self._followed:
+            self._followed.let_go()
+        self.lead = lead._replace(module=None)
         self._has_samples = counts_samples and lead.batch.samples is not None
         self._has_tokens = lead.batch.tokens is not None
-        # Module.__call__ goes through this attribute where it is set. Unlike a hook it costs
-        # other modules nothing, and stays out of compiled graphs and saved models.
-        inner = vars(lead.module).get("_compiled_call_impl") or lead.module._call_impl
-        vars(lead.module)["_compiled_call_impl"] = _Forward(lead, self.log.append, inner)
+        self._followed = _Forward(lead, self.log.append)
 
     def take(self) -> tuple[Any, ...]:
         """The counts of the oldest step in the log, in the order of `timer.Step`."""
@@ -169,16 +171,29 @@ class Tally:
 
 
 class _Forward:
-    __slots__ = ("_inner", "_module", "_note", "_place", "_training")
+    """Stands in a module's `_compiled_call_impl`, which `Module.__call__` goes through if set.
 
-    def __init__(self, lead: Call, note: Callable[[Any], None], inner: Callable[..., Any]) -> None:
-        self._module, self._training, self._place = lead.module, lead.training, lead.place
-        self._note, self._inner = note, inner
+    Unlike a hook it costs other modules nothing, and stays out of compiled graphs and saved models.
+    """
+
+    __slots__ = ("_compiled", "_module", "_note", "_place", "_training")
+
+    def __init__(self, lead: Call, note: Callable[[Any], None]) -> None:
+        self._module: Any = weakref.ref(lead.module)
+        self._training, self._place, self._note = lead.training, lead.place, note
+        self._compiled = vars(lead.module).get("_compiled_call_impl")
+        vars(lead.module)["_compiled_call_impl"] = self
+
+    def let_go(self) -> None:
+        module = self._module()
+        if module is not None and vars(module).get("_compiled_call_impl") is self:
+            vars(module)["_compiled_call_impl"] = self._compiled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        module = self._module()
         if _is_compiling():
             pass
-        elif not _is_grad_enabled() or self._module.training != self._training:
+        elif not _is_grad_enabled() or module.training != self._training:
             self._note(EVALUATION)
         else:
             tensor = args[0] if self._place == 0 and args else kwargs.get(self._place)
@@ -186,7 +201,7 @@ class _Forward:
                 self._note(tensor.shape)
             elif not torch.compiler.is_compiling():  # torch.export has symbols for shapes.
                 self._note(size_up(args, kwargs).shape or ())
-        return self._inner(*args, **kwargs)
+        return (self._compiled or module._call_impl)(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A saved or copied model gets None here, which is the attribute's default.

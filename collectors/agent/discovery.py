@@ -79,7 +79,7 @@ class Discovery:
         if sys.getprofile() == self._on_event:
             sys.setprofile(None)
         self._inside = None
-        calls = [call for call in self._calls if call.training] or self._calls
+        calls, self._calls = [call for call in self._calls if call.training] or self._calls, []
         times = Counter(id(call.module) for call in calls)
         firsts = {id(call.module): call for call in reversed(calls)}
         trained = [firsts[key] for key in times if _is_trained(firsts[key].module)]

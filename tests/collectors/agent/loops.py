@@ -12,6 +12,7 @@ import os
 import sys
 import time
 import warnings
+import weakref
 from pathlib import Path
 
 import torch
@@ -211,6 +212,17 @@ def saved_and_copied():
         "mentions_us": b"pacekeeper" in saved.getvalue(),
         "copy_is_its_own": torch.allclose(twin(x), plain_model(x)),
     }
+
+
+def three_folds():
+    freed = []
+    for _ in range(3):
+        model = mlp()
+        train(model, lambda: model(rows(8, 16)), steps=100)  # noqa: B023
+        gone = weakref.ref(model)
+        model = None
+        freed.append(gone() is None)
+    return freed
 
 
 def compiled_model():

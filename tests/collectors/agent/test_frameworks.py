@@ -23,6 +23,22 @@ for x in loader:
     optimizer.step()
 """
 
+SPAWNED = """
+import sys, torch
+
+def train(rank):
+    meeting = f"file://{sys.argv[1]}/meeting"
+    torch.distributed.init_process_group("gloo", meeting, rank=rank, world_size=2)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    while True:
+        model(torch.randn(8, 16)).mean().backward()
+        optimizer.step()
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(train, nprocs=2)
+"""
+
 LIGHTNING = """
 import lightning, torch
 from torch.utils.data import DataLoader
@@ -60,6 +76,11 @@ Trainer(model, arguments, train_dataset=data, eval_dataset=data[:16]).train()
 """
 
 
+def paused_after_steps(found):
+    """Counted from the last multiple of 30, since a noisy warm-up makes the run longer."""
+    return {i % 30 + 1 for i, phase in enumerate(found.steps.phase) if phase == "paused"}
+
+
 def test_shell_script_ends_after_the_steps_with_its_workers(project, tmp_path):
     pids, after = tmp_path / "pids", tmp_path / "after"
     project.commit({"train.py": WITH_WORKERS, "go.sh": f"python train.py {pids}\ntouch {after}\n"})
@@ -79,7 +100,7 @@ def test_lightning(project, device):
     found = project.only_run().measurement
     assert (found.workload.samples, found.workload.minibatches) == (16, 2)
     assert found.workload.count_source == "data loader"
-    assert found.steps.phase[29] == "paused"
+    assert paused_after_steps(found) == {30}
     assert set(found.steps.samples[1:]) == {16}
     assert found.steps.clock == {"cpu": "host", "cuda": "cuda"}[device]
 
@@ -91,10 +112,18 @@ def test_hugging_face_trainer(project, device):
     found = project.only_run().measurement
     assert (found.workload.samples, found.workload.minibatches) == (12, 3)
     assert set(found.steps.samples[1:]) == {12}
-    assert [i for i, phase in enumerate(found.steps.phase) if phase == "paused"] == [29]
+    assert paused_after_steps(found) == {30}
     rates = figures(found)
     assert rates["token_throughput"] == pytest.approx(32 * rates["throughput"])
     assert rates["minibatch_time"] == pytest.approx(rates["step_time"] / 3)
+
+
+def test_spawned_ranks_all_end_and_the_figures_are_named_as_one_ranks(project):
+    project.commit({"train.py": SPAWNED})
+    project.collect(command="python train.py {scratch}", steps=10, GLOO_SOCKET_IFNAME="lo")
+    found = project.only_run().measurement
+    assert found.results[0].params == {"world_size": 2, "rank": 0}
+    assert (found.workload.samples, found.steps.phase.count("timed")) == (8, 10)
 
 
 def test_script_without_an_optimizer_is_shown_the_explicit_timer(project):

@@ -36,7 +36,7 @@ COUNTED = {
 }
 UNCOUNTED = ["flattened", "mask_first", "time_first", "recurrent_cell"]
 COMPILED = [name for name in COUNTED if name.startswith("compiled")] + ["late_recompilation"]
-OTHERS = ["evaluation_and_checkpoint", "saved_and_copied", "late_recompilation"]
+OTHERS = ["evaluation_and_checkpoint", "saved_and_copied", "three_folds", "late_recompilation"]
 ON_GPU = ["plain", "accumulation", "mixed_precision", "compiled_model", "compiled_step"]
 GPU_ONLY = ["replayed_forward", "replayed_step", "host_far_ahead", "never_waits", "cupy_loop"]
 
@@ -136,6 +136,11 @@ def test_late_compilation_is_still_warm_up(cpu):
 
 def test_saved_and_copied_models_carry_nothing_of_ours(cpu):
     assert cpu.returned("saved_and_copied") == {"mentions_us": False, "copy_is_its_own": True}
+
+
+def test_finished_models_are_freed_and_the_next_is_counted(cpu):
+    assert cpu.returned("three_folds") == [True] * 3
+    assert set(cpu.measured("three_folds").steps.samples[-90:]) == {8}
 
 
 def test_settings_and_evidence_are_recorded(cpu):
