@@ -55,6 +55,9 @@ def _run(arguments: list[str]) -> int:
     if chosen in _TAKE_A_COMMAND and "--" in arguments:
         split = arguments.index("--")
         arguments, command = arguments[:split], arguments[split + 1 :]
+    for word in arguments:
+        if word != word.encode(errors="replace").decode():
+            raise PacekeeperError(f"The argument {word!a} is not UTF-8 text. Type it again.")
     parser = _parser(chosen)
     args, extra = parser.parse_known_args(arguments or ["--help"])
     if extra:

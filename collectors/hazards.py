@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from pacekeeper.collectors import shell
+from pacekeeper.config import Config
 
 _OUTPUT = re.compile(
     r"(?<![a-z])(out|outputs?|out(put)?dir|save\w*|ckpts?|checkpoints?|log_?dir|logging_dir|"
@@ -46,6 +47,17 @@ def overwrite_warnings(command: str, folder: Path, links: Sequence[Path]) -> lis
         "Send its output to {scratch}, a folder that each launch gets: --out {scratch}"
         for where in found[:3]
     ]
+
+
+def install_warning(config: Config) -> str | None:
+    installs = re.search(r"\bpip[\d.]* +install\b|setup\.py +(develop|install)", config.setup or "")
+    if not installs or config.environment:
+        return None
+    return (
+        "Warning: `setup` installs into your own environment, from a checkout that is deleted "
+        "afterwards. The project's Python modules come from each commit without that. To build "
+        "an extension, build it in place; for dependencies, use [environment]."
+    )
 
 
 def _writes(text: str) -> bool:

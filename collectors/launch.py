@@ -123,7 +123,7 @@ def measurement_from(
         return Measurement(environment=environment, failure=failure)
 
     world_size = fields["world_size"]
-    params = {"world_size": world_size} if world_size > 1 else {}
+    params = {"world_size": world_size, "rank": fields["rank"]} if world_size > 1 else {}
     results = (
         *training.results,
         Result("peak_memory", "B", reports[0].peak_memory),
@@ -134,7 +134,7 @@ def measurement_from(
         steps=training.steps,
         workload=training.workload,
         environment=environment,
-        notes=(*training.notes, *_notes(fields, environment)),
+        notes=(*training.notes, *_notes(reports, environment)),
     )
 
 
@@ -169,8 +169,11 @@ def _wrong_thing_measured(fields: Mapping[str, Any], device: Device) -> Failure 
     return None
 
 
-def _notes(fields: Mapping[str, Any], environment: Environment) -> list[str]:
-    notes = []
+def _notes(reports: Sequence[Report], environment: Environment) -> list[str]:
+    fields, notes = reports[0].fields, []
+    peers = sum(report.fields["explicit"] == fields["explicit"] for report in reports)
+    if peers > fields["world_size"]:
+        notes.append(f"{peers} loops were timed. The figures are those of the longest.")
     if fields["clock"] == "host":
         notes.append("No CUDA GPU was used: times are the host clock's, memory is the process's.")
     if fields["world_size"] > 1:

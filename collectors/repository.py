@@ -112,6 +112,9 @@ class Repository:
     def is_dirty(self) -> bool:
         return bool(self.ask("status", "--porcelain", "--untracked-files=no"))
 
+    def is_tracked(self, path: Path) -> bool:
+        return bool(self.ask("--literal-pathspecs", "ls-files", "--", str(path)))
+
     def contains(self, sha: str, ancestor: str) -> bool:
         return self.ask("merge-base", sha, ancestor) == ancestor
 
@@ -125,10 +128,10 @@ class Repository:
         """The branch that a revision such as `topic`, `origin/topic` or `HEAD~2` starts from."""
         start = revision.partition("~")[0].partition("^")[0] or "HEAD"
         name = self.ask("rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", start)
-        for prefix in ("refs/heads/", "refs/remotes/origin/"):
-            if name.startswith(prefix):
-                return name.removeprefix(prefix)
-        return None
+        if name.startswith("refs/remotes/origin/"):
+            branch, sha = name.removeprefix("refs/remotes/origin/"), self.find(name)
+            return branch if self.contains(self.tip(branch), sha) else f"origin/{branch}"
+        return name.removeprefix("refs/heads/") if name.startswith("refs/heads/") else None
 
     def main_branch(self, configured: str | None) -> str:
         if configured and not self.tip(configured):
@@ -143,23 +146,25 @@ class Repository:
 
     def tip(self, branch: str) -> str:
         """The local branch, or origin's where that is further ahead."""
-        if branch == "HEAD":
-            return self.find("HEAD")
+        if branch == "HEAD" or branch.startswith("origin/"):
+            return self.find(branch)
         local, remote = (
             self.find(f"refs/heads/{branch}"),
             self.find(f"refs/remotes/origin/{branch}"),
         )
         return remote if remote and (not local or self.contains(remote, local)) else local
 
-    def sight(self, branch: str, is_main: bool, known: Sequence[Sighting]) -> Sighting | None:
+    def sight(
+        self, branch: str, is_main: bool, known: Sequence[Sighting], may_rewind: bool = False
+    ) -> Sighting | None:
         """What is new on `branch` since the sightings `known`, if anything."""
-        tip, line = self.tip(branch), first_parent_line(known, branch, {})
+        tip, line = self.tip(branch) or self.find(branch), first_parent_line(known, branch, {})
         vouched = {sha for sighting in known if sighting.complete for sha in sighting.commits}
         shallow = self.is_shallow()
         same = line[-1:] == [tip] and (shallow or tip in vouched)
         same = same and (not is_main or main_branch_of(known) == branch)
-        # A clone that has not fetched lately must not turn the stored line back.
-        behind = tip in line and not self.find(line[-1])
+        # A clone that has not fetched lately, or an old CI job, must not turn the line back.
+        behind = tip in line[:-1] and not may_rewind
         if not tip or same or behind:
             return None
         commits = self.ask("rev-list", "--first-parent", tip, "--").split()

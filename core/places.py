@@ -13,7 +13,7 @@ def repository_root(start: Path) -> Path | None:
 def store_folder(named: str | None, start: Path) -> Path:
     named = named or os.environ.get(STORE_VARIABLE)
     if named:
-        return (start / Path(named).expanduser()).resolve()
+        return (start / os.path.expanduser(named)).resolve()
     return (repository_root(start) or start) / ".pacekeeper"
 
 

@@ -7,7 +7,10 @@ MASK = "***"
 
 _WORDS = r"token|secret|password|passwd|pass|credentials?|auth|api-?_?key|(?:access|private)[-_]key"
 # The name must end in the word: --hf-token is a secret, --max-tokens and --tokenizer are not.
-_NAME = rf"(?:[\w.-]{{0,60}}[-_.])?(?:{_WORDS}|key|pat|dsn|webhook)|\w{{0,30}}(?:password|apikey)"
+_NAME = (
+    rf"(?:[\w.-]{{0,60}}[-_.])?(?:{_WORDS}|key|pat|dsn|webhook)"
+    r"|\w{0,30}(?:password|apikey|secret|(?:auth|access|api|hf|hub)token)"
+)
 # Names that end in such a word, and still belong to a model.
 _HARMLESS = re.compile(
     r"(.*[-_.])?((pad|eos|bos|unk|sep|cls|mask|start|end|stop|per|next|first|last)[-_]token"
@@ -21,6 +24,9 @@ _ASSIGNMENTS = [
     for pattern in (
         rf"(?<![\w-])(?P<name>--?(?:{_NAME}))(?:=|\s+(?!-)){_VALUE}",
         rf"(?<![\w.-])(?P<name>{_NAME})={_VALUE}",
+        # As configurations are printed. A bare "key: x" is a model's or an error's.
+        rf"(?<![\w.-])(?!key\b|pass\b)(?P<name>{_NAME})(?:: +| += +){_VALUE}",
+        r"(?P<name>\bcurl\b.{0,200}?\s(?:-u|--user) +[^\s:]+:)(?P<value>\S+)",
         rf"""(?<![\w.-])(?P<name>{_NAME})["']\s*:\s*(?P<value>"[^"\n]+"|'[^'\n]+')""",
         rf"(?P<name>\bbearer|\bauthorization: (?:basic|token)|\bwandb login)\s+{_VALUE}",
         r"(?P<name>://)(?P<value>[^/\s]+)(?=@)",
@@ -40,6 +46,8 @@ _SHORTEST_SECRET = 6
 def _is_secret(match: re.Match[str]) -> bool:
     value = match["value"].strip("\"'")
     plain = value.startswith("$") or value.lower() in ("true", "false", "none", "git", MASK)
+    # A short number is a size, as in --d-key 64, and masking it would merge two probes.
+    plain = plain or bool(re.fullmatch(r"[\d.e-]{1,5}", value))
     return not plain and not _HARMLESS.fullmatch(match["name"])
 
 

@@ -1,7 +1,7 @@
 """A run: one probe, at one commit, on one machine, in one launch.
 
 These classes are the journal's format (docs/store.md). A new field needs a default, so that
-files written earlier still open.
+files written earlier still open, and a new value of a Literal needs a new journal format.
 """
 
 from collections.abc import Mapping

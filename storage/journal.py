@@ -100,7 +100,7 @@ class Journal:
         except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError) as error:
             raise UnreadableEntry(
                 f"{path} is left out, because it cannot be read ({error}). "
-                "Restore it from a copy, or delete it."
+                "Restore it from a copy; if a later release wrote it, upgrade."
             ) from error
 
     def _names(self, folder: str, prefix: str = "") -> list[str]:

@@ -56,12 +56,17 @@ class RunSummary:
     has_good_run: bool
 
 
-# Runs of different commands never share a point: the one that was measured last stands.
+# Runs of different commands never share a point. The command that was measured at the most commits
+# stands, so that one experiment does not cut a series in two; among equals, the latest.
 _POINTS = """
-WITH current AS (
+WITH reach AS (
+    SELECT probe, machine, definition, count(DISTINCT commit_sha) AS commits
+    FROM runs WHERE in_series AND status = 'ok' GROUP BY ALL
+), current AS (
     SELECT * FROM (SELECT * EXCLUDE (samples) FROM figures) JOIN runs USING (run_id)
+    JOIN reach USING (probe, machine, definition)
     WHERE in_series AND isfinite(value)
-    QUALIFY definition = arg_max(definition, started)
+    QUALIFY definition = arg_max(definition, (commits, started))
         OVER (PARTITION BY probe, params, machine, commit_sha)
 )
 SELECT probe, kind, params, metric, unit, machine, commit_sha, median(value), count(*),

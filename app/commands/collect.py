@@ -17,7 +17,7 @@ from pacekeeper.collectors import probe as probes
 from pacekeeper.collectors import shell
 from pacekeeper.collectors.collect import CONTROL, CONTROL_EVERY, Collector
 from pacekeeper.collectors.hardware import this_machine
-from pacekeeper.collectors.hazards import overwrite_warnings
+from pacekeeper.collectors.hazards import install_warning, overwrite_warnings
 from pacekeeper.collectors.lines import note_lines
 from pacekeeper.collectors.plan import Plan, Task, make_plan, spread_out, task_for
 from pacekeeper.collectors.probe import Probe
@@ -105,14 +105,17 @@ def run(args: argparse.Namespace) -> int:
 
     progress(f"On {machine.name}: {_describe_plan(plan)}")
     if plan.tasks:
-        _warn(plan, repository, collector.sites.links.paths)
+        _warn(plan, repository, config, collector.sites.links.paths)
     if args.dry_run:
         for task in plan.tasks:
             command = Redactor(os.environ)(task.command) or "(standard probe)"
             say(f"{_label(task)}  {command}  # {task.commit.subject}")
         return 0
     note_lines(repository, journal, main, [args.revisions.rpartition("..")[2]])
-    return _carry_out(plan, collector, args) if plan.tasks else 0
+    if plan.tasks:
+        return _carry_out(plan, collector, args)
+    # Or a CI job that is run again would turn green without a measurement.
+    return 0 if plan.measured else 2
 
 
 def _config(args: argparse.Namespace, repository: Repository, here: Path) -> Config:
@@ -150,9 +153,11 @@ def _describe_plan(plan: Plan) -> str:
     return ", ".join(parts) + "."
 
 
-def _warn(plan: Plan, repository: Repository, links: Sequence[str]) -> None:
+def _warn(plan: Plan, repository: Repository, config: Config, links: Sequence[str]) -> None:
     if repository.is_dirty():
         progress("Uncommitted changes are not measured: each commit runs in its own checkout.")
+    if warning := install_warning(config):
+        progress(warning)
     linked = [Path(os.path.normpath(repository.root / link)) for link in links]
     for command, folder in dict.fromkeys((t.command, t.probe.folder) for t in plan.tasks):
         for warning in (

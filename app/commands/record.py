@@ -49,7 +49,14 @@ def run(args: argparse.Namespace) -> int:
     # Read before the launch: the user may well go on committing while it runs.
     commit, clean = None, False
     if repository and repository.find("HEAD"):
-        commit, clean = repository.commits("HEAD")[0], not repository.is_dirty()
+        scripts = [here / word for word in shell.words(command) if word.endswith((".py", ".sh"))]
+        ours = [
+            path
+            for path in scripts
+            if path.is_file() and path.resolve().is_relative_to(repository.root)
+        ]
+        commit = repository.commits("HEAD")[0]
+        clean = not repository.is_dirty() and all(map(repository.is_tracked, ours))
         note_lines(repository, journal, repository.main_branch(config.branch), ["HEAD"])
     started = datetime.now(UTC)
     # In the store, which every node of a cluster job can reach.

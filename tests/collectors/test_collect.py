@@ -81,7 +81,7 @@ def test_failed_commits_are_stored_with_their_output_and_the_rest_go_on(project,
 def test_failure_is_tried_again_only_on_request_or_with_another_set_up(project, tmp_path):
     history(project, timed_loop(before=f"open('{tmp_path}/mended')"))
     project.collect(status=2)
-    assert "--retry-failed" in project.collect().stderr
+    assert "--retry-failed" in project.collect(status=2).stderr
     project.collect("--timeout", 99, status=2)
     (tmp_path / "mended").touch()
     project.collect("--retry-failed")

@@ -114,3 +114,22 @@ def test_another_cpu_model_is_another_machine():
         machine_of(cpu, 128 * GIB, "NVIDIA H100", 1).name for cpu in ("EPYC 9654", "Xeon 8480")
     }
     assert len(names) == 2
+
+
+def test_old_ci_job_does_not_turn_the_line_back(project, tmp_path):
+    shas = [project.commit() for _ in range(2)]
+    project.collect("main~2..main")
+    project.git("reset", "-q", "--hard", "HEAD~1")
+    project.collect()
+    assert charted(project, folder=tmp_path) == shas
+
+
+@pytest.mark.parametrize("tip", ["origin/main", "v2"])
+def test_commits_off_the_main_line_are_shown_on_their_own(project, tmp_path, tip):
+    local = clone(project, tmp_path / "local")
+    shas = [project.commit() for _ in range(2)]
+    project.git("tag", "v2")
+    local.commit(subject="Diverge")
+    local.git("fetch", "-q", "--tags")
+    local.collect(f"{tip}~2..{tip}")
+    assert charted(local) == shas

@@ -52,3 +52,10 @@ def test_sigterm_reaches_the_script_and_its_steps_are_kept(project):
 def test_command_that_cannot_start_is_named(project):
     project.commit()
     assert "nosuch cannot be started" in project.run("record", "--", "nosuch", status=2).stderr
+
+
+def test_untracked_script_is_not_taken_for_the_commits(project):
+    project.commit()
+    project.write({"train.py": timed_loop(steps=10)})
+    project.run(*RECORD)
+    assert not project.only_run().in_series

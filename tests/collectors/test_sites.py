@@ -160,3 +160,8 @@ def test_checkpoints_to_an_absolute_path_get_a_warning_before_the_launch(project
 def test_only_writing_outside_the_checkout_is_warned_of(tmp_path, command, script, warns):
     (tmp_path / "t.py").write_text(script)
     assert bool(overwrite_warnings(command, tmp_path, [tmp_path / "data"])) == warns
+
+
+def test_setup_that_installs_into_the_users_environment_is_warned_of(project):
+    project.commit({"pacekeeper.toml": 'setup = "pip install -e ."'})
+    assert "installs into your own environment" in project.collect("--dry-run").stderr

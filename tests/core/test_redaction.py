@@ -14,6 +14,11 @@ from pacekeeper.redaction import Redactor
         ("https://me:p@ss@host/a.git", "https://***@host/a.git"),
         ("https://host/a?sig=abc&b=1", "https://host/a?sig=***&b=1"),
         ("Authorization: Bearer abc", "Authorization: Bearer ***"),
+        ("hf_token: abc", "hf_token: ***"),
+        ("api_key = abc", "api_key = ***"),
+        ("X-Api-Key: abc", "X-Api-Key: ***"),
+        ("train --hfToken=abc --authtoken abc", "train --hfToken=*** --authtoken ***"),
+        ("curl -s -u me:abc host", "curl -s -u me:*** host"),
         ("got hf_" + "a" * 34, "got ***"),
     ],
 )
@@ -25,6 +30,8 @@ def test_secret_is_masked(text, stored):
     "text",
     [
         "train --max-tokens 4096 --tokenizer gpt2 --pad-token x --text_key body",
+        "train --d-key 64 --max-token 512",
+        "Missing key: weight",
         "train --token $HF_TOKEN --use_auth_token true",
         "ssh://git@host/a.git /home/me/token false",
     ],

@@ -45,6 +45,15 @@ def test_point_is_the_median_of_the_latest_commands_runs(tmp_path):
     assert [(point.value, point.runs) for point in series.points] == [(2.0, 3)]
 
 
+def test_one_experiment_does_not_displace_the_command_of_the_series(tmp_path):
+    add(tmp_path, 1.0)
+    Journal(tmp_path).add_run(made_up_run(made_up_commit(2), {"step_time": 1.0}))
+    add(tmp_path, 50.0, definition="experiment", later=1)
+    with Database(tmp_path).reading() as connection:
+        (series,) = series_along(connection, [COMMIT.sha])
+    assert series.points[0].value == 1.0
+
+
 def test_database_catches_up_and_is_rebuilt_when_lost_or_damaged(tmp_path):
     add(tmp_path)
     assert ask(tmp_path) == [(1,)]
