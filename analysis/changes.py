@@ -55,7 +55,7 @@ class Change:
 def break_between(before: Point, after: Point, metric: str) -> str | None:
     """Why two neighbours cannot be compared, if they cannot."""
     if before.definition != after.definition:
-        return "command changed"
+        return "probe changed"
     if before.hardware != after.hardware:
         return "hardware changed"
     if metric in ("throughput", "token_throughput", _OVERALL) and not counted_alike(

@@ -32,6 +32,7 @@ class Timing:
     input_shape: tuple[int, ...] | None = None
     parameters: int | None = None
     repeats_forward: bool = False
+    loader_batch_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -170,11 +171,13 @@ def _counter(
         return "override", lambda step: batch_size * (step.minibatches or 1)
     from_input = _typical([step.samples for step in steps])
     loaded = _typical([step.loaded or 0 for step in steps])
-    if loaded and loaded == from_input:
-        # They agree, and the input tells which step used a batch that was fetched ahead.
+    minibatches = _typical([step.minibatches for step in steps]) or 1
+    whole_batches = minibatches * (timing.loader_batch_size or 0)
+    if loaded and from_input in (loaded, min(loaded, whole_batches)):
+        # They agree, and the input tells which batches were fetched ahead, or fetched and skipped.
         return "data loader", lambda step: step.samples
     # A loader with a batch size of 1 often hands over whole batches that its dataset made.
-    if loaded and not (from_input and loaded == _typical([step.minibatches for step in steps])):
+    if loaded and not (from_input and loaded == minibatches):
         return "data loader", lambda step: loaded if step.evaluations else step.loaded or 0
     return "timer" if timing.explicit else "model input", lambda step: step.samples
 

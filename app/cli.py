@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -68,13 +69,15 @@ def _run(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(list(sys.argv[1:] if arguments is None else arguments))
     except PacekeeperError as error:
         progress(f"pacekeeper: {error}")
         return 2
     except KeyboardInterrupt:
-        progress("\nInterrupted. Finished runs are stored; the same command goes on from there.")
+        progress("\nInterrupted. Finished runs are stored, and `collect` goes on from there.")
         return 128 + signal.SIGINT
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again when it flushes.

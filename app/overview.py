@@ -41,6 +41,12 @@ class Overview:
     runs: Sequence[RunSummary]
     problems: Sequence[str]
 
+    @property
+    def failures(self) -> list[RunSummary]:
+        """Failed runs on this line that no later attempt has made good."""
+        on_line = set(self.line)
+        return [run for run in self.runs if not run.has_good_run and run.sha in on_line]
+
 
 def read_overview(
     store: Path, folder: Path, branch: str | None = None, threshold: float = DEFAULT_THRESHOLD

@@ -26,6 +26,7 @@ The command ended, and no optimizer of torch took enough steps to time. For any 
         ...
         timer.step(samples=len(batch))
 
+PACEKEEPER_TIMER=off switches that timer off.
 If the script does step an optimizer, it must run here with PYTHONPATH left to it: not under \
 `python -I` or `-E`, in a container or in a job that the command only submits."""
 
@@ -34,7 +35,7 @@ def failure_of(ended: Exit, timeout: float) -> Failure | None:
     """None where the command did its work or ended well."""
     output = ended.output
     if ended.timed_out:
-        message = f"Still running after {timeout:.0f} s. If it needs longer, raise --timeout."
+        message = f"Still running after {timeout:.4g} s. If it needs longer, raise --timeout."
         return Failure("timeout", message, output)
     # A debugger finds its input closed and quits, and the script may then exit with 0.
     debugged = ended.status is not None and _DEBUGGER.search(output)

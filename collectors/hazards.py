@@ -12,7 +12,8 @@ from pacekeeper.config import Config
 
 _OUTPUT = re.compile(
     r"(?<![a-z])(out|outputs?|out(put)?dir|save\w*|ckpts?|checkpoints?|log_?dir|logging_dir|"
-    r"(root|work|run|results?|exp)[-_.]dir|dirpath)(?![a-z])",
+    r"(root|work|run|results?|exp)[-_.]dir|dirpath|tofile|to_csv)(?![a-z])"
+    r"""|open\(.*["'][wa]b?["']""",
     re.IGNORECASE,
 )
 _READING = re.compile(r"load|resume|init[-_]from|pretrained", re.IGNORECASE)
@@ -28,7 +29,13 @@ def overwrite_warnings(command: str, folder: Path, links: Sequence[Path]) -> lis
         if value.startswith(("/", "~/", "$HOME/")):
             return len(value) > 2 and not value.startswith("/dev/")
         path = Path(os.path.normpath(folder / value))
-        return bool(value) and any(path.is_relative_to(link) for link in links)
+        # A committed link to an absolute path leads out of any checkout.
+        leaves = any(
+            os.path.islink(p) and p.readlink().is_absolute()
+            for p in (path, *path.parents)
+            if p.is_relative_to(folder)
+        )
+        return bool(value) and (leaves or any(path.is_relative_to(link) for link in links))
 
     words = shell.words(command)
     settings = [word.partition("=")[::2] for word in words if "=" in word]

@@ -150,6 +150,7 @@ def _timing(fields: Mapping[str, Any], steps: int | None, batch_size: int | None
         input_shape=None if shape is None else tuple(shape),
         parameters=workload.get("parameters") or None,
         repeats_forward=workload.get("repeats_forward", False),
+        loader_batch_size=fields.get("facts", {}).get("settings", {}).get("loader_batch_size"),
     )
 
 

@@ -45,7 +45,7 @@ def spread_out(commits: Sequence[Commit]) -> list[Commit]:
 
 def task_for(commit: Commit, probe: Probe, config: Config, repository: Repository) -> Task:
     command = probe.command_at(commit.sha, repository)
-    attempt = digest(config.link, config.python, config.device, probe.timeout, probe.steps)
+    attempt = digest(config.link, config.python, config.device, probe.timeout)
     return Task(commit, probe, command, probe.definition(command, config), attempt)
 
 
@@ -69,7 +69,5 @@ def make_plan(
 
 
 def _is_of(task: Task, machine: Machine, run: Run) -> bool:
-    # A whole run that `record` timed has no number of steps, and stands in a series of its own.
-    enough = run.kind == "standard" or (run.asked_steps or 0) >= task.probe.steps
     same = (run.probe, run.definition) == (task.probe.name, task.definition)
-    return same and enough and run.in_series and run.machine.name == machine.name
+    return same and run.in_series and run.machine.name == machine.name

@@ -36,6 +36,7 @@ class Probe:
     command: str = ""
     # Where it runs, relative to the repository's root.
     folder: str = "."
+    # 0 for a whole run.
     steps: int = DEFAULT_STEPS
     batch_size: int | None = None
     timeout: float = DEFAULT_TIMEOUT
@@ -56,9 +57,12 @@ class Probe:
         if not self.command:
             return digest(self.name, STANDARD[self.name].version)
         # Secrets are masked first: a new token is no new probe, and a digest can be guessed at.
+        # The steps count too, since more of them may reach a stall that fewer do not.
         setup = (config.setup or "", config.environment.build if config.environment else "")
         commands = [Redactor({})(text) for text in (command, *setup)]
-        return digest([shell.words(text) for text in commands], self.folder, self.batch_size)
+        return digest(
+            [shell.words(text) for text in commands], self.folder, self.batch_size, self.steps
+        )
 
 
 def digest(*parts: object) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import signal
 import subprocess
 import time
@@ -20,7 +19,7 @@ from pacekeeper.run import Failure, Measurement
 
 # A whole run and its first steps differ, so each has its own series.
 WHOLE_RUN = {"mode": "whole run"}
-_PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def record(
@@ -65,24 +64,28 @@ def record(
 
 @contextlib.contextmanager
 def _passing_signals_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """The script decides how it ends, and its steps are stored afterwards."""
+    """The script decides how it ends, and its steps are stored afterwards.
+
+    A terminal or a scheduler signals the script itself too, and a second signal would break into
+    its last checkpoint. An idle witness tells the cases apart: it dies only of a signal to all.
+    """
+
+    def start_witness() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
 
     def pass_on(number: int, _: object) -> None:
-        if number != signal.SIGINT or not _in_foreground():
+        try:
+            witnesses[-1].wait(0.2)
+            witnesses.append(start_witness())
+        except subprocess.TimeoutExpired:
             process.send_signal(number)
 
-    before = {number: signal.signal(number, pass_on) for number in (*_PASSED_ON, signal.SIGINT)}
+    before = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
+    witnesses = [start_witness()]
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def _in_foreground() -> bool:
-    """If so, the terminal has sent Ctrl-C to the script as well."""
-    try:
-        with open("/dev/tty") as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        for witness in witnesses:
+            witness.communicate()

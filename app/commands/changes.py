@@ -46,6 +46,11 @@ def show(overview: Overview, store: Path) -> None:
         say(f"No changes in the {counted(len(measured), 'measured commit')} of {overview.branch}.")
         if others := [branch for branch in overview.branches if branch != overview.branch]:
             say(f"With --branch, the store also has: {', '.join(others)}.")
+    if failed := overview.failures:
+        say(
+            f"{counted(len(failed), 'run')} failed, the latest at {(failed[0].sha or '')[:7]}. "
+            "See: pacekeeper sql \"SELECT commit_sha, message FROM runs WHERE status = 'failed'\""
+        )
 
 
 def _as_json(finding: Finding) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`pacekeeper record`"""
 
 import argparse
+import dataclasses
 import os
 import sys
 import tempfile
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         probe=probe.name,
         kind="project",
         command=command,
-        definition=probe.definition(command, config),
+        definition=dataclasses.replace(probe, steps=0).definition(command, config),
         commit=commit,
         machine=machine,
         started=started,

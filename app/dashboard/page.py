@@ -15,7 +15,7 @@ from pacekeeper.app.overview import Finding, Overview, read_overview
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import store_folder
 from pacekeeper.storage.journal import Journal
-from pacekeeper.storage.queries import RunSummary, Series
+from pacekeeper.storage.queries import Series
 from pacekeeper.units import METRICS, counted
 
 _TRAINING_METRICS = ("throughput", "minibatch_time", "step_time")
@@ -146,18 +146,12 @@ def _chart(overview: Overview, lines: Sequence[Series], titled: bool = True) -> 
     if titled:
         st.subheader(METRICS[first.metric].label, anchor=False)
     findings = [f for f in overview.findings if _name(f.change.series) == _name(first)]
-    failed = [run for run in _failures(overview) if run.probe == first.probe]
+    failed = [run for run in overview.failures if run.probe == first.probe]
     st.altair_chart(trend(overview, lines, findings, failed), width="stretch")
 
 
-def _failures(overview: Overview) -> list[RunSummary]:
-    """Those that a later attempt has not made good."""
-    on_line = set(overview.line)
-    return [run for run in overview.runs if not run.has_good_run and run.sha in on_line]
-
-
 def _runs(overview: Overview) -> None:
-    if failed := _failures(overview):
+    if failed := overview.failures:
         with st.expander(counted(len(failed), "failed run")):
             for run in failed[:_SHOWN_FAILURES]:
                 st.text(f'{run.probe} at {(run.sha or "")[:7]} "{run.subject}"\n{run.message}')

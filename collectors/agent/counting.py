@@ -50,6 +50,7 @@ class Tally:
         self.lead = lead._replace(module=None)
         self._has_samples = counts_samples and lead.batch.samples is not None
         self._has_tokens = lead.batch.tokens is not None
+        self._latest = None, ()
         self._followed = _Forward(lead, self.log.append)
 
     def take(self) -> tuple[Any, ...]:
@@ -83,6 +84,8 @@ class Tally:
                 repeated |= awaits_backward
                 shapes += () if awaits_backward else (event,)
                 awaits_backward = True
+        if self.lead and self.lead.revisits:
+            del shapes[1:]
         self.repeats_forward |= repeated
         known = shapes and not repeated and all(shapes)
         return (
@@ -165,6 +168,7 @@ class Tally:
             self.log.append(size)
             if not self.loader:
                 self.loader = {
+                    "loader_batch_size": size,
                     "loader_workers": iterator._num_workers,
                     "loader_pins_memory": bool(iterator._pin_memory),
                 }

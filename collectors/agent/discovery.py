@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import weakref
 from collections import Counter
 from types import FrameType
 from typing import Any, NamedTuple
@@ -33,6 +34,8 @@ class Call(NamedTuple):
     autocast: str
     # The batch's position or keyword, where it is an argument itself and not inside one.
     place: Any
+    # Whether a step passes one batch several times, changing the weights in between (SAM, L-BFGS).
+    revisits: bool = False
 
 
 class Discovery:
@@ -42,6 +45,8 @@ class Discovery:
         self._calls: list[Call] = []
         self._inside: FrameType | None = None
         self._events = 0
+        self._inputs: dict[int, tuple[Any, Any]] = {}
+        self._revisiting: set[int] = set()
         # Dynamo would otherwise compile the profile function along with the model.
         eval_frame.skip_code(Discovery._on_event.__code__)
         if sys.getprofile() is None:
@@ -73,6 +78,15 @@ class Discovery:
                 (p for p, v in tensors if not v.is_nested and v.shape == batch.shape), None
             )
             self._calls.append(Call(module, batch, module.training, _autocast(), place))
+            if place is not None:
+                self._note_revisit(module, dict(tensors)[place])
+
+    def _note_revisit(self, module: Any, tensor: Any) -> None:
+        version = getattr(next(module.parameters(), None), "_version", None)
+        earlier, earlier_version = self._inputs.get(id(module), (bool, None))
+        if earlier() is tensor and earlier_version != version:
+            self._revisiting.add(id(module))
+        self._inputs[id(module)] = weakref.ref(tensor), version
 
     def finish(self) -> tuple[Call | None, bool]:
         """The call that stands for a minibatch, and whether its first axis counts samples."""
@@ -90,6 +104,7 @@ class Discovery:
         leads = [call for call in trained if times[id(call.module)] == fewest]
         votes = Counter(call.batch.samples for call in leads).most_common(2)
         lead = next(call for call in leads if call.batch.samples == votes[0][0])
+        lead = lead._replace(revisits=id(lead.module) in self._revisiting)
         tied = len(votes) > 1 and votes[0][1] == votes[1][1]
         return lead, not tied and not _may_put_time_first(lead.module)
 

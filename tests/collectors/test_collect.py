@@ -75,6 +75,7 @@ def test_failed_commits_are_stored_with_their_output_and_the_rest_go_on(project,
     assert "bad shape" in failures[shas[1]].message
     assert failures[shas[1]].output.startswith("loading")
     assert failures[shas[2]].output == "waiting"
+    assert "5 runs failed" in project.run("changes").stdout
     assert all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()[:2])
 
 
@@ -94,13 +95,12 @@ def test_script_that_ends_by_itself_is_a_short_run_with_a_note(project):
     assert len(project.only_run().measurement.steps.seconds) == 9
 
 
-def test_more_steps_or_more_repeats_measure_again(project):
+def test_other_steps_or_more_repeats_measure_again(project):
     history(project, timed_loop())
     project.collect(steps=5)
-    project.collect(steps=4)
     project.collect(steps=6)
     project.collect("--repeat", 3, steps=5)
-    assert [run.asked_steps for run in project.runs()] == [5, 6, 5]
+    assert [run.asked_steps for run in project.runs()] == [5, 6, 5, 5]
 
 
 def test_every_counts_back_from_the_newest_and_dry_run_stores_nothing(project):

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 
@@ -47,6 +48,18 @@ def test_sigterm_reaches_the_script_and_its_steps_are_kept(project):
     assert recorder.returncode == 2
     assert len(found.steps.seconds) >= 300
     assert any("SIGTERM" in note for note in found.notes)
+
+
+def test_signal_to_the_whole_group_reaches_the_script_once(project):
+    notes = "import signal; signal.signal(signal.SIGTERM, lambda *_: print('x', flush=True))"
+    waits = "if step == 300: print('ready', flush=True); sys.stdin.readline(); time.sleep(1)"
+    project.commit({"train.py": timed_loop(before=notes, body=waits, steps=310)})
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with project.start(*RECORD, start_new_session=True, **pipes) as recorder:
+        assert recorder.stdout.readline() == b"ready\n"
+        os.killpg(recorder.pid, signal.SIGTERM)
+        assert recorder.communicate(b"\n")[0] == b"x\n"
+    assert recorder.returncode == 0
 
 
 def test_command_that_cannot_start_is_named(project):

@@ -152,6 +152,8 @@ def test_checkpoints_to_an_absolute_path_get_a_warning_before_the_launch(project
         ("python t.py trainer.default_root_dir=data/runs", "", True),
         ("python t.py", "torch.save(model, '/runs/best.pt')", True),
         ("python t.py", "out_dir = 'data/out'", True),
+        ("python t.py", "open('data/x/train.bin', 'wb')", True),
+        ("python t.py --out_dir runs", "", True),
         ("python t.py --out {scratch}", "out_dir = 'data/out'", False),
         ("python t.py --data /sets/a --dropout 0.1 --out out", "", False),
         ("python t.py --resume-checkpoint /runs/a", "x = torch.load('/runs/ckpt.pt')", False),
@@ -159,6 +161,7 @@ def test_checkpoints_to_an_absolute_path_get_a_warning_before_the_launch(project
 )
 def test_only_writing_outside_the_checkout_is_warned_of(tmp_path, command, script, warns):
     (tmp_path / "t.py").write_text(script)
+    (tmp_path / "runs").symlink_to(tmp_path.parent)
     assert bool(overwrite_warnings(command, tmp_path, [tmp_path / "data"])) == warns
 
 

@@ -187,6 +187,27 @@ def super_step():
     train(model, lambda: model(rows(8, 16)), Clipped(model.parameters(), lr=1e-3))
 
 
+def lbfgs():
+    model = mlp()
+    optimizer = torch.optim.LBFGS(model.parameters(), lr=1e-3, max_iter=4)
+
+    def closure():
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        return loss
+
+    for _ in range(STEPS):
+        x = rows(8, 16)
+        optimizer.step(closure)
+
+
+def skips_batches():
+    model = mlp()
+    batches = forever(DataLoader(rows(800, 16), batch_size=8))
+    train(model, lambda: model([next(batches), next(batches)][1]))
+
+
 def mixed_precision():
     model = mlp()
     optimizer, scaler = sgd(model), torch.amp.GradScaler(DEVICE, init_scale=4)

@@ -28,6 +28,8 @@ COUNTED = {
     "two_optimizers": (8, 1, "model input"),
     "adversarial": (8, 1, "model input"),
     "super_step": (8, 1, "model input"),
+    "lbfgs": (8, 1, "model input"),
+    "skips_batches": (8, 1, "data loader"),
     "mixed_precision": (8, 1, "model input"),
     "compiled_model": (8, 1, "model input"),
     "compiled_in_place": (8, 1, "model input"),
