@@ -67,7 +67,9 @@ def copies() -> Iterator[Pair]:
     ):
         probe = partial(memcpy.measure_copy, source=source, target=target, size=size, params={})
         raw = partial(runtime.memcpyAsync, target.data_ptr(), source.data_ptr(), size, kind, 0)
-        rounds = [(first_value(probe), size / wall_seconds(raw, 1, count)) for _ in range(ROUNDS)]
+        # The host's memory is shared with its other guests, and its rate wanders.
+        times = 5 * ROUNDS if "pageable" in name else ROUNDS
+        rounds = [(first_value(probe), size / wall_seconds(raw, 1, count)) for _ in range(times)]
         ours, baseline = map(median, zip(*rounds, strict=True))
         yield Pair(f"256 MiB, {name} / cudaMemcpyAsync", ours, baseline, "B/s", 0.03)
 

@@ -14,6 +14,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -107,6 +108,10 @@ def measure(
     """
     agent = Agent(model, step)
 
+    mark: Callable[[], Any] = time.perf_counter
+    if CUDA:
+        mark = partial(torch.cuda.Event(enable_timing=True).record, torch.cuda.current_stream())
+
     def with_agent() -> float:
         with agent.on():
             return wall_time(step, turn)
@@ -114,6 +119,8 @@ def measure(
     variants = {
         "bare": lambda: wall_time(step, turn),
         "agent": with_agent,
+        # The floor: any timer of GPU steps records an event.
+        "an event alone": lambda: wall_time(step, turn, mark),
         "synchronize()": lambda: wall_time(step, turn, wait),
     }
     times: dict[str, list[float]] = {name: [] for name in variants}
@@ -158,7 +165,7 @@ def main() -> None:
         # A round of 256 steps holds one reading of the events and one report.
         last = [
             measure("Launch-bound", *training(64, 3, 32), steps=256, turn=4, seconds=25),
-            measure("GPU-bound", *training(*large), steps=10, turn=10, seconds=6),
+            measure("GPU-bound", *training(*large), steps=10, turn=10, seconds=20),
         ]
         for with_profiler in last:
             with_profiler()

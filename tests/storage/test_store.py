@@ -1,9 +1,11 @@
 import gzip
 import multiprocessing
 import shutil
+from pathlib import Path
 
 import pytest
 
+from pacekeeper.app.overview import read_overview
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.storage import database as database_module
 from pacekeeper.storage.database import Database
@@ -137,6 +139,18 @@ def test_database_of_a_store_on_a_network_lives_on_local_disk(tmp_path, monkeypa
     add(tmp_path)
     assert ask(tmp_path) == [(1,)]
     assert not list(tmp_path.glob("*.duckdb"))
+
+
+def test_store_of_format_1_opens_whole(tmp_path):
+    """Real runs of the demo on an H200. These files are never rewritten."""
+    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "journal")
+    overview = read_overview(tmp_path, tmp_path)
+    assert not overview.problems
+    assert sorted(f.commit.sha[:7] for f in overview.findings) == ["ade9764", "e130996", "f07a833"]
+    counts = "SELECT probe, count(DISTINCT run_id), count(*) FROM results GROUP BY 1 ORDER BY 1"
+    assert ask(tmp_path, counts) == [("memcpy", 4, 120), ("train", 16, 96)]
+    assert ask(tmp_path, "SELECT count(*) FROM steps WHERE phase = 'timed'") == [(320,)]
+    assert ask(tmp_path, "SELECT DISTINCT software->>'torch' FROM runs") == [("2.11.0+cu130",)]
 
 
 def test_folder_with_other_things_in_it_is_not_hidden_from_git(tmp_path):
