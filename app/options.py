@@ -42,6 +42,10 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--batch-size", type=count, metavar="N", help="samples in a minibatch (default: found)"
     )
+    add_hardware(parser)
+
+
+def add_hardware(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--machine",
         metavar="NAME",

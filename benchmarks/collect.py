@@ -1,8 +1,9 @@
 """How much longer `pacekeeper collect` takes for one commit than the bare script for its steps.
 
-    python benchmarks/collect.py [ROUNDS]
+    python benchmarks/collect.py [ROUNDS [COMMITS]]
 
 The script is the demo's. The time is that of the whole command, its own start-up included.
+With 2 or 3 COMMITS in each call, it is the time for each.
 """
 
 import statistics
@@ -22,7 +23,7 @@ def seconds(command: list[str], folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def main(rounds: int) -> None:
+def main(rounds: int = 5, commits: int = 1) -> None:
     extra = []
     with tempfile.TemporaryDirectory() as work:
         folder = Path(work, "demo")
@@ -31,12 +32,14 @@ def main(rounds: int) -> None:
         script = subprocess.check_output(
             ["git", "show", f"{first}:train.py"], cwd=folder, text=True
         )
+        # The history's first three commits are equally fast.
+        span = f"{first}~1..main~{len(history.EDITS) - commits}"
         for number in range(rounds):
             journal = Journal(Path(work, f"store-{number}"))
-            collect = [sys.executable, "-m", "pacekeeper.app", "collect", first, "--no-control"]
+            collect = [sys.executable, "-m", "pacekeeper.app", "collect", span, "--no-control"]
             collect += ["--store", str(journal.store), "--", sys.executable, "train.py"]
-            collected = seconds(collect, folder)
-            (run,) = (run for name in journal.names() for run in journal.read(name).runs)
+            collected = seconds(collect, folder) / commits
+            run = next(run for name in journal.names() for run in journal.read(name).runs)
             assert run.measurement.steps
             # The first optimizer step only starts the clock.
             steps = len(run.measurement.steps.seconds) + 1
@@ -48,4 +51,4 @@ def main(rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 5)
+    main(*map(int, sys.argv[1:]))

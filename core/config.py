@@ -112,6 +112,7 @@ def _convert(table: object, kind: Any, where: str) -> Any:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`").replace(" | null", "")
+        problem = problem.replace("`str` matching regex '\\\\S'", "text that is not empty")
         advice = "See docs/configuration.md."
         if unknown := re.search(r"unknown field `(.*?)`", problem):
             problem = f"there is no setting `{unknown[1]}` here"

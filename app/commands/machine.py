@@ -47,12 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"one of {', '.join(STANDARD)}; repeatable (default: all but control)",
     )
-    options.add_device(parser)
-    add(
-        "--machine",
-        metavar="NAME",
-        help="name of this kind of hardware (default: $PACEKEEPER_MACHINE, or its description)",
-    )
+    options.add_hardware(parser)
     add(
         "--price-per-hour",
         type=_price,

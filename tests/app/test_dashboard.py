@@ -10,9 +10,10 @@ import subprocess
 import psutil
 import pytest
 
+from pacekeeper.history import Sighting
 from pacekeeper.run import Failure
 from pacekeeper.storage.journal import Journal
-from projects import NASTY_SUBJECT, Project, made_up_commit, made_up_run, store_line
+from projects import NASTY_SUBJECT, START, Project, made_up_commit, made_up_run, store_line
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -107,6 +108,22 @@ def test_empty_store_says_what_to_type_and_new_runs_appear_by_themselves(browser
         expect(page.get_by_test_id("stVegaLiteChart")).to_have_count(1)
         Journal(store).add_run(made_up_run(COMMITS[1], {"step_time": 0.5}))
         expect(page.get_by_text("No regression in 2 measured commits")).to_be_visible()
+
+
+def test_ratio_is_charted_and_another_branch_can_be_chosen(browser, tmp_path):
+    store, side = tmp_path / ".pacekeeper", made_up_commit(99)
+    (tmp_path / "pacekeeper.toml").write_text('[ratios.r]\nof = "a"\nover = "b"\nfloor = 0.8')
+    speeds = {"a": 50.0, "b": 100.0}
+    runs = [made_up_run(c, {"throughput": v}, probe=p) for c in COMMITS for p, v in speeds.items()]
+    store_line(store, COMMITS, [*runs, made_up_run(side, {"throughput": 1.0}, probe="a")])
+    Journal(store).add_sighting(Sighting("topic", START, (side.sha, COMMITS[1].sha), True, False))
+    with dashboard(browser, tmp_path) as page:
+        expect(page.get_by_text("50.0%, against a floor of 80%")).to_be_visible()
+        ratio = page.get_by_test_id("stVegaLiteChart").nth(1)
+        expect(ratio.get_by_text("under its floor")).to_be_visible()
+        page.get_by_role("combobox").first.click()
+        page.get_by_role("option", name="topic").click()
+        expect(page.get_by_role("heading", name="in 3 measured commits")).to_be_visible()
 
 
 def test_port_that_is_taken_is_named(project):

@@ -6,7 +6,14 @@ import subprocess
 
 import pytest
 
-from pacekeeper.collectors.plan import spread_out
+from pacekeeper.collectors.collect import Collector
+from pacekeeper.collectors.hardware import this_machine
+from pacekeeper.collectors.plan import Plan, spread_out, task_for
+from pacekeeper.collectors.probe import Probe
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.config import Config
+from pacekeeper.storage.journal import Journal
 from projects import NASTY_SUBJECT, is_gone, timed_loop, wait_until
 
 
@@ -229,6 +236,17 @@ def test_control_runs_once_beside_the_projects_probes(project):
     assert [run.probe for run in project.runs()] == ["train", "control", "train"]
     metrics = {result.metric for result in project.runs()[1].measurement.results}
     assert {"throughput", "bandwidth"} <= metrics
+
+
+def test_control_runs_again_once_it_is_due(project):
+    history(project, timed_loop(), timed_loop())
+    repository, config, journal = Repository(project.root), Config(), Journal(project.store)
+    probe = Probe("train", "python train.py", steps=5)
+    tasks = [task_for(c, probe, config, repository) for c in repository.commits("main~2..main")]
+    collector = Collector(repository, config, this_machine(None), journal)
+    with Workspace() as workspace:
+        runs = collector.run(Plan(tuple(tasks), (), ()), workspace, id, control_every=0)
+        assert [run.probe for _, run in runs] == ["train", "control"] * 2
 
 
 @pytest.mark.parametrize(

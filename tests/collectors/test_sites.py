@@ -1,9 +1,11 @@
 """A launch sees the commit's code, and beyond it only what was asked for."""
 
+import importlib.util
 import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -137,6 +139,21 @@ def test_environment_is_built_once_for_each_lock_file(project, tmp_path):
     project.collect("--repeat", 2)
     assert project.samples_by_commit() == dict(zip(shas, (1, 1, 2), strict=True))
     assert (tmp_path / "builds").read_text() == "x\nx\n"
+
+
+def test_standard_probe_runs_in_each_commits_own_environment(project):
+    # An environment that has only NumPy, and a package whose version the commit pins.
+    numpy = Path(importlib.util.find_spec("numpy").origin).parent
+    build = (
+        "python -m venv --without-pip {env} && site=$(echo {env}/lib/*/site-packages) && "
+        f"ln -s {numpy} {numpy}.libs $site && mkdir $site/pinned-$(cat pins.txt).dist-info"
+    )
+    project.commit()
+    shas = [project.commit({"pins.txt": version}) for version in ("1", "2")]
+    project.write({"pacekeeper.toml": f'[environment]\nlock = ["pins.txt"]\nbuild = "{build}"'})
+    project.collect("main~2..main", "--probe", "mlps", command=None)
+    seen = {run.commit.sha: run.measurement.environment.packages for run in project.runs()}
+    assert seen == {shas[0]: {"pinned": "1"}, shas[1]: {"pinned": "2"}}
 
 
 def test_checkpoints_to_an_absolute_path_get_a_warning_before_the_launch(project, tmp_path):

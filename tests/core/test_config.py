@@ -30,6 +30,7 @@ def test_file_is_read_however_an_editor_saved_it(tmp_path, encoding):
         ("[probes.a]\ncomand = 'x'", r"\[probes.a\].*Did you mean `command`"),
         ("[probes.a]\nlink = ['x']", "belongs to another table"),
         ("[probes.a]\nsteps = 0", r"\[probes.a\].*>= 1.*steps"),
+        ("setup = ''", "text that is not empty.*setup"),
         ("link = 'data'", "array.*link"),
         ("python = 'a'\n[environment]\nlock = ['b']\nbuild = 'c'", "Keep one"),
         ("\nsetup = make", "line 2"),
