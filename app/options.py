@@ -22,13 +22,21 @@ def duration(text: str) -> float:
 
 def percent(text: str) -> float:
     """As a fraction."""
+    return _amount(text.removesuffix("%"), f"{text!r} is not a percentage such as 2 or 0.5") / 100
+
+
+def price(text: str) -> float:
+    return _amount(text, f"{text!r} is not a price such as 2.5")
+
+
+def _amount(text: str, complaint: str) -> float:
     try:
-        value = float(text.removesuffix("%"))
+        value = float(text)
     except ValueError:
         value = math.nan
     if not 0 <= value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 2 or 0.5")
-    return value / 100
+        raise argparse.ArgumentTypeError(complaint)
+    return value
 
 
 def port(text: str) -> int:

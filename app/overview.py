@@ -1,5 +1,6 @@
 """One reading of a store along one branch: what `changes` and the dashboard show."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,7 @@ def read_overview(
         latest_first = sorted(sightings, key=lambda sighting: sighting.seen, reverse=True)
         branches = list(dict.fromkeys([main, *(sighting.branch for sighting in latest_first)]))
 
+        @functools.cache
         def line_of(name: str) -> list[str]:
             return first_parent_line([*sightings, *_look(folder, name, sightings)], name, parents)
 

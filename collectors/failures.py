@@ -43,10 +43,14 @@ def failure_of(ended: Exit, timeout: float) -> Failure | None:
         return None
     errors = [line for line in _ERROR_LINE.findall(output) if "ChildFailedError" not in line]
     last = errors[-1] if errors else output.rpartition("\n")[2]
-    if _OUT_OF_MEMORY.search(last if errors else output):
+    if is_out_of_memory(last if errors else output):
         return Failure("out of memory", last, output)
     how = "Opened a debugger" if debugged else describe_status(ended.status or 0)
     return Failure("crash", f"{how}: {last}" if last else f"{how}.", output)
+
+
+def is_out_of_memory(text: str) -> bool:
+    return bool(_OUT_OF_MEMORY.search(text))
 
 
 def describe_status(status: int) -> str:

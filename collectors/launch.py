@@ -179,6 +179,9 @@ def _notes(reports: Sequence[Report], environment: Environment) -> list[str]:
         notes.append("No CUDA GPU was used: times are the host clock's, memory is the process's.")
     if fields["world_size"] > 1:
         notes.append(f"The figures are those of rank {fields['rank']} of {fields['world_size']}.")
-    if others := int(environment.gpu.get("other_processes", 0)):
-        notes.append(f"The GPU was shared with {counted(others, 'other program')}.")
-    return notes
+    return notes + sharing_notes(environment)
+
+
+def sharing_notes(environment: Environment) -> list[str]:
+    others = int(environment.gpu.get("other_processes", 0))
+    return [f"The GPU was shared with {counted(others, 'other program')}."] if others else []

@@ -1,7 +1,5 @@
 """Tell the store the order of commits, so that it can be read without the repository."""
 
-from collections.abc import Iterable
-
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.history import first_parent_line
 from pacekeeper.storage.journal import Journal
@@ -10,10 +8,8 @@ from pacekeeper.storage.journal import Journal
 _CONSULTED = 500
 
 
-def note_lines(
-    repository: Repository, journal: Journal, main: str, revisions: Iterable[str]
-) -> None:
-    """Store what is new on the main branch, and on the branches that `revisions` name."""
+def note_lines(repository: Repository, journal: Journal, main: str, revision: str) -> None:
+    """Store what is new on the main branch, and on the branch that `revision` names."""
     known = journal.latest_sightings(_CONSULTED)
 
     def note(branch: str) -> None:
@@ -22,10 +18,9 @@ def note_lines(
             known.append(sighting)
 
     note(main)
-    for revision in revisions:
-        if (branch := repository.branch_named(revision)) and branch != main:
+    if branch := repository.branch_named(revision):
+        if branch != main:
             note(branch)
+    elif (sha := repository.find(revision)) not in first_parent_line(known, main, {}):
         # A tag or a detached HEAD that no branch leads to gets a line under its own hash.
-        sha = repository.find(revision or "HEAD")
-        if not branch and sha not in first_parent_line(known, main, {}):
-            note(sha[:7])
+        note(sha[:7])

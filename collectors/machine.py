@@ -25,7 +25,7 @@ def _head(folder: Path) -> tuple[Commit | None, str | None]:
     if repository_root(folder) is None:
         return None, None
     repository = Repository.around(folder)
-    return repository.commits("HEAD")[0] if repository.find("HEAD") else None, repository.remote()
+    return repository.head(), repository.remote()
 
 
 def survey_machine(

@@ -10,11 +10,10 @@ from typing import Any
 from pacekeeper.collectors import failures
 from pacekeeper.collectors.gpu_limits import limits_of
 from pacekeeper.collectors.hardware import GpuWatch, gpus_for
-from pacekeeper.collectors.launch import Site, environment_from
+from pacekeeper.collectors.launch import Site, environment_from, sharing_notes
 from pacekeeper.collectors.probes import STANDARD
-from pacekeeper.collectors.processes import Exit
 from pacekeeper.run import Environment, Failure, Measurement, Params, Result
-from pacekeeper.units import METRICS, counted
+from pacekeeper.units import METRICS
 
 NO_GPU_NOTE = "No CUDA GPU was used: this measures the CPU and host memory, at small sizes."
 
@@ -102,8 +101,7 @@ class ProbeEvents:
 
     def _failure(self, error: dict[str, str]) -> Failure:
         message, output = error["message"], error["output"]
-        judged = failures.failure_of(Exit(1, False, message), 0)
-        if judged and judged.kind == "out of memory":
+        if failures.is_out_of_memory(message):
             cause = ". ".join(message.split(". ")[:2]).rstrip(".")
             advice = "Free some memory, or leave this probe out."
             return Failure(
@@ -129,6 +127,5 @@ def _measurement(running: _Running, environment: Environment, on_gpu: bool) -> M
         return Measurement(environment=environment, failure=fatal[0])
     notes = [*([] if on_gpu else [NO_GPU_NOTE]), *running.notes]
     notes += [f"Not measured: {variant}. {error.message}" for variant, error in running.errors]
-    if others := int(environment.gpu.get("other_processes", 0)):
-        notes.append(f"The GPU was shared with {counted(others, 'other program')}.")
+    notes += sharing_notes(environment)
     return Measurement(tuple(running.results), environment=environment, notes=tuple(notes))

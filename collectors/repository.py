@@ -88,6 +88,11 @@ class Repository:
             )
         return commits
 
+    def head(self) -> Commit | None:
+        """None where nothing is committed yet."""
+        sha = self.find("HEAD")
+        return self._log("-1", sha)[0] if sha else None
+
     def _log(self, *revisions: str) -> list[Commit]:
         log = self._git.log(
             *("--first-parent", "--no-show-signature", "--encoding=UTF-8", "-z"),

@@ -111,7 +111,7 @@ def run(args: argparse.Namespace) -> int:
             command = Redactor(os.environ)(task.command) or "(standard probe)"
             say(f"{_label(task)}  {command}  # {task.commit.subject}")
         return 0
-    note_lines(repository, journal, main, [args.revisions.rpartition("..")[2]])
+    note_lines(repository, journal, main, args.revisions.rpartition("..")[2] or "HEAD")
     if plan.tasks:
         return _carry_out(plan, collector, args)
     # Or a CI job that is run again would turn green without a measurement.

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import math
 import time
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -28,16 +27,6 @@ from pacekeeper.storage.journal import Journal
 _DEFAULT_TIMEOUT = 300.0
 
 
-def _price(text: str) -> float:
-    try:
-        price = float(text)
-    except ValueError:
-        price = math.nan
-    if not 0 <= price < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a price such as 2.5")
-    return price
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -50,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_hardware(parser)
     add(
         "--price-per-hour",
-        type=_price,
+        type=options.price,
         metavar="PRICE",
         help="show the cost per million samples (default: this machine's in pacekeeper.toml)",
     )

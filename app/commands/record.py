@@ -48,17 +48,16 @@ def run(args: argparse.Namespace) -> int:
     journal.create()
 
     # Read before the launch: the user may well go on committing while it runs.
-    commit, clean = None, False
-    if repository and repository.find("HEAD"):
+    commit, clean = repository.head() if repository else None, False
+    if repository and commit:
         scripts = [here / word for word in shell.words(command) if word.endswith((".py", ".sh"))]
         ours = [
             path
             for path in scripts
             if path.is_file() and path.resolve().is_relative_to(repository.root)
         ]
-        commit = repository.commits("HEAD")[0]
         clean = not repository.is_dirty() and all(map(repository.is_tracked, ours))
-        note_lines(repository, journal, repository.main_branch(config.branch), ["HEAD"])
+        note_lines(repository, journal, repository.main_branch(config.branch), "HEAD")
     started = datetime.now(UTC)
     # In the store, which every node of a cluster job can reach.
     with tempfile.TemporaryDirectory(prefix=".recording-", dir=journal.store) as work:
