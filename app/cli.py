@@ -17,12 +17,16 @@ COMMANDS = {
     "collect": "Measure the commits that are not yet measured",
     "record": "Time a whole run of a command, in place",
     "machine": "Run the standard probes, and judge this machine",
+    "compare": "Measure two commits until the verdict is sure",
+    "diff": "Say why two commits, machines or traces differ, from what is stored",
+    "bisect": "Find the first slow commit",
     "changes": "List the flagged changes",
+    "mark": "Mark a change as accepted or as noise",
     "sql": "Query the store with read-only SQL",
     "dashboard": "Serve the dashboard on this computer",
 }
 # These take a command of the user's after `--`.
-_TAKE_A_COMMAND = ("collect", "record")
+_TAKE_A_COMMAND = ("collect", "record", "compare", "bisect")
 _STORE_HELP = "the store (default: $PACEKEEPER_STORE, or .pacekeeper/ in the repository)"
 
 

@@ -13,6 +13,7 @@ from pacekeeper import timer
 from pacekeeper.analysis.training import Timing, summarise
 from pacekeeper.collectors import failures, shell
 from pacekeeper.collectors.hardware import GpuWatch, gpus_for, system_software
+from pacekeeper.collectors.processes import Exit
 from pacekeeper.collectors.reports import Report, all_done, read_reports
 from pacekeeper.collectors.workspace import Workspace
 from pacekeeper.config import Device
@@ -64,6 +65,13 @@ def _harmless(env: dict[str, str], command: str, scratch: Path) -> dict[str, str
     return defaults | env | addresses
 
 
+def timed_env(site: Site, boot: Path, command: str, scratch: Path, reports: Path) -> dict[str, str]:
+    """The variables of a launch whose timers report into `reports`."""
+    return _harmless(launch_env(site, boot, scratch), command, scratch) | {
+        timer.OUTPUT: str(reports)
+    }
+
+
 def measure_command(
     workspace: Workspace,
     site: Site,
@@ -73,8 +81,8 @@ def measure_command(
     batch_size: int | None = None,
 ) -> Measurement:
     with workspace.subfolder("scratch") as scratch, workspace.subfolder("reports") as folder:
-        env = _harmless(launch_env(site, workspace.boot, scratch), command, scratch)
-        env |= {timer.OUTPUT: str(folder), timer.STEP_LIMIT: str(steps)}
+        env = timed_env(site, workspace.boot, command, scratch, folder)
+        env[timer.STEP_LIMIT] = str(steps)
         watch = GpuWatch(gpus_for(site.device))
 
         def finished() -> bool:
@@ -86,6 +94,10 @@ def measure_command(
         ended = workspace.supervisor.run(shell.expand(command), site.folder, env, timeout, finished)
         reports = read_reports(folder)
         found = measurement_from(reports, watch, site.device, started, steps, batch_size)
+    return unless_failed(found, ended, timeout)
+
+
+def unless_failed(found: Measurement, ended: Exit, timeout: float) -> Measurement:
     failure = failures.failure_of(ended, timeout) or found.failure
     if failure:
         failure = dataclasses.replace(failure, output=ended.output)

@@ -17,7 +17,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
@@ -224,6 +224,10 @@ class StepTimer:
     # The agent sets `_describe` to report on the process, and stands down once `_in_use` is set.
     _describe: ClassVar[Callable[[], dict[str, Any]] | None] = None
     _in_use: ClassVar[bool] = False
+    # It sets `_epilogue` to watch more steps after the timed ones. Each yield waits for one.
+    _epilogue: ClassVar[Callable[[StepTimer], Generator[None, None, None]] | None] = None
+    # Under `compare` it sets `_wait_for_turn`, which returns the steps of the next turn.
+    _wait_for_turn: ClassVar[Callable[[str], int] | None] = None
     _explicit = True
 
     def __init__(self, clock: str = "auto", enabled: bool | None = None) -> None:
@@ -249,6 +253,8 @@ class StepTimer:
         self._last_read = (0, 0.0)
         self._report_path = ""
         self._pid = 0
+        self._turn_ends = 0
+        self._watching: Generator[None, None, None] | None = None
 
     def step(
         self, samples: int | None = None, tokens: int | None = None, minibatches: int = 1
@@ -296,8 +302,11 @@ class StepTimer:
         """Report the last steps and stop timing. This happens by itself when Python exits."""
         if self.enabled and self._pid == os.getpid():
             self._stop()
-            self._read(wait=True)
-            self._report_facts()
+            if self._watching:
+                self._watching.close()
+            else:
+                self._read(wait=True)
+                self._report_facts()
 
     def _boundary(self) -> None:
         self._marks.append(self._mark())
@@ -309,16 +318,49 @@ class StepTimer:
         return self._counts.popleft()
 
     def _catch_up(self) -> None:
+        if self._watching:
+            self._watch(self._watching)
+            return
         self._read(wait=False)
+        if StepTimer._wait_for_turn:
+            self._follow_turns(StepTimer._wait_for_turn)
+            return
         # The GPU is waited for only once the steps seen so far say that this is the last.
         if self._limit and self._steps_left() <= 0:
             self._read(wait=True)
             if self._steps_left() <= 0:
-                self._finish()
+                self._end_timing()
+                return
         (count, then), now = self._last_read, time.monotonic()
         in_time = int(_READ_EVERY_SECONDS * (self._count - count) / max(now - then, 1e-9))
         ahead = min(_READ_EVERY_STEPS, in_time, self._steps_left() if self._limit else in_time)
         self._next_read, self._last_read = self._count + ahead, (self._count, now)
+
+    def _follow_turns(self, wait_for_turn: Callable[[str], int]) -> None:
+        if self._count >= self._turn_ends:
+            self._read(wait=True)
+            steps = wait_for_turn(self._report_path)
+            if not steps:
+                self._end_timing()
+                return
+            self._turn_ends = self._count + steps
+            self._last_mark = self._mark()
+        self._next_read = min(self._turn_ends, self._count + _READ_EVERY_STEPS)
+
+    def _end_timing(self) -> None:
+        self._report_facts()
+        if StepTimer._epilogue:
+            self._watching = StepTimer._epilogue(self)
+            self._watch(self._watching)
+        else:
+            self._finish()
+
+    def _watch(self, watching: Generator[None, None, None]) -> None:
+        self._next_read = 0
+        try:
+            next(watching)
+        except StopIteration:
+            self._finish()
 
     def _stop(self) -> None:
         self.enabled = False
@@ -345,6 +387,8 @@ class StepTimer:
                 util.Finalize(None, self.close, exitpriority=0)
         self._mark, self._last_read = self._clock.mark, (0, time.monotonic())
         self._last_mark = self._mark()
+        if StepTimer._wait_for_turn:
+            self._follow_turns(StepTimer._wait_for_turn)
 
     def _warmup(self) -> int:
         return find_warmup(self._first_times, self._least_warmup)
@@ -379,7 +423,7 @@ class StepTimer:
             )
 
     def _finish(self) -> None:
-        self.close()
+        self._stop()
         for stream in (sys.stdout, sys.stderr):
             if stream and not stream.closed:
                 stream.flush()

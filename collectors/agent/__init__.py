@@ -11,7 +11,7 @@ import os
 import sys
 from typing import Any
 
-from pacekeeper.collectors.agent import facts, imports
+from pacekeeper.collectors.agent import facts, imports, turns
 from pacekeeper.timer import OUTPUT, StepTimer
 
 # JSON with the arguments of `imports.Redirect`. `record` runs in place, and leaves it unset.
@@ -26,6 +26,8 @@ def start() -> None:
         facts.SOURCES["foreign"] = redirect.foreign_files
     if OUTPUT in os.environ:
         StepTimer._describe = facts.describe
+        if turns.REQUESTS in os.environ:
+            StepTimer._wait_for_turn = turns.wait_for_turn
         sys.meta_path.insert(0, imports.AfterImport("torch", _watch_torch))
 
 

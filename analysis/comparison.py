@@ -1,0 +1,106 @@
+"""Two sides of one probe, judged: what `compare` and `diff` report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from pacekeeper.analysis.differences import counted_alike, workload_differences
+from pacekeeper.analysis.verdicts import (
+    GPU_SPREAD,
+    HOST_SPREAD,
+    Estimate,
+    Verdict,
+    from_launches,
+    judge,
+)
+from pacekeeper.run import Measurement, Run, Workload
+
+# The work whose time is compared.
+Basis = Literal["sample", "token", "minibatch", "step"]
+_METRIC = {
+    "sample": "throughput",
+    "token": "token_throughput",
+    "minibatch": "minibatch_time",
+    "step": "step_time",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    probe: str
+    verdict: Verdict
+    estimate: Estimate
+    threshold: float
+    basis: Basis
+    # The launches behind the verdict, oldest first. Any of them may hold a profile.
+    base: tuple[Run, ...]
+    head: tuple[Run, ...]
+    # How they were taken, in words: "5 pairs of launches, in turns".
+    method: str
+    notes: tuple[str, ...] = ()
+
+
+def basis_for(base: Measurement, head: Measurement) -> Basis:
+    """The finest work that both sides count in the same way."""
+    before, after = base.workload or Workload(), head.workload or Workload()
+    both = {result.metric for result in base.results} & {result.metric for result in head.results}
+    if counted_alike(before, after):
+        # Sequences of another length are other samples, but their tokens still compare.
+        reshaped = (before.input_shape or ())[1:] != (after.input_shape or ())[1:]
+        if "token_throughput" in both and (reshaped or "throughput" not in both):
+            return "token"
+        if "throughput" in both:
+            return "sample"
+    accumulation_differs = before.minibatches != after.minibatches
+    return (
+        "minibatch" if before.minibatches and after.minibatches and accumulation_differs else "step"
+    )
+
+
+def time_for(found: Measurement, basis: Basis) -> float:
+    """Total time over total work, so that a stall at every tenth step counts."""
+    result = next(result for result in found.results if result.metric == _METRIC[basis])
+    if basis in ("sample", "token"):
+        return 1 / result.value
+    return fmean(result.samples or [result.value])
+
+
+def _has(found: Measurement, basis: Basis) -> bool:
+    return any(result.metric == _METRIC[basis] for result in found.results)
+
+
+def basis_notes(base: Measurement, head: Measurement, basis: Basis) -> list[str]:
+    before, after = base.workload or Workload(), head.workload or Workload()
+    notes = []
+    if differences := workload_differences(before, after):
+        notes.append(f"Workload changed: {', '.join(differences)}.")
+    if basis in ("step", "minibatch"):
+        alike = counted_alike(before, after)
+        why = "there is no sample count" if alike else "the two sides count samples differently"
+        notes.append(f"Judged by the time for a {basis}, because {why}.")
+    return notes
+
+
+def assumed_spread(found: Measurement) -> float:
+    return GPU_SPREAD if found.steps and found.steps.clock != "host" else HOST_SPREAD
+
+
+def compare_launches(base: Sequence[Run], head: Sequence[Run], threshold: float) -> Comparison:
+    """From training runs that were made apart, none of them failed."""
+    latest = base[-1].measurement, head[-1].measurement
+    basis = basis_for(*latest)
+    base, head = ([run for run in side if _has(run.measurement, basis)] for side in (base, head))
+    times = [[time_for(run.measurement, basis) for run in side] for side in (base, head)]
+    estimate = from_launches(times[0], times[1], max(map(assumed_spread, latest)))
+    return Comparison(
+        probe=head[-1].probe,
+        verdict=judge(estimate, threshold),
+        estimate=estimate,
+        threshold=threshold,
+        basis=basis,
+        base=tuple(base),
+        head=tuple(head),
+        method=f"{len(base)} and {len(head)} stored launches",
+        notes=tuple(basis_notes(*latest, basis)),
+    )

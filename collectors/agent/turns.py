@@ -1,0 +1,19 @@
+"""The measured process's side of taking turns: ask for one, and wait until it is granted."""
+
+from __future__ import annotations
+
+import os
+
+# Set by `compare`: the pipe in which to ask.
+REQUESTS = "PACEKEEPER_TURNS"
+
+
+def wait_for_turn(report_path: str) -> int:
+    """The steps that the launcher grants. It grants none once it has enough."""
+    pipe = report_path + ".turn"
+    if not os.path.exists(pipe):
+        os.mkfifo(pipe)
+    with open(pipe, "r+b", buffering=0) as grants:
+        with open(os.environ[REQUESTS], "wb", buffering=0) as requests:
+            requests.write(f"{os.getpid()} {os.path.basename(pipe)}\n".encode())
+        return int(grants.read(32))
