@@ -4,17 +4,21 @@ Writing needs no lock, and merging two stores is a union of their files.
 """
 
 import gzip
+import math
 import os
+import sys
 import uuid
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting
+from pacekeeper.marks import Mark, Settlement
 from pacekeeper.run import Run
 
 FORMAT = 1
@@ -29,6 +33,8 @@ class Entry:
     format: int
     runs: tuple[Run, ...] = ()
     sightings: tuple[Sighting, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    settlements: tuple[Settlement, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,23 @@ class Journal:
         self._write(f"{sha[:2]}/{sha[:12]}-{run.id}", Entry(FORMAT, runs=(run,)))
 
     def add_sighting(self, sighting: Sighting) -> None:
-        name = f"lines/{sighting.seen:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}"
-        self._write(name, Entry(FORMAT, sightings=(sighting,)))
+        self._write(_dated("lines", sighting.seen), Entry(FORMAT, sightings=(sighting,)))
+
+    def add_mark(self, mark: Mark) -> None:
+        self._write(_dated("marks", mark.made), Entry(FORMAT, marks=(mark,)))
+
+    def add_settlement(self, settlement: Settlement) -> None:
+        # JSON has no infinity, and an unsure verdict's interval may be unbounded.
+        ratio, low, high = (
+            value if math.isfinite(value) else otherwise
+            for value, otherwise in zip(
+                (settlement.ratio, *settlement.interval),
+                (1.0, 0.0, sys.float_info.max),
+                strict=True,
+            )
+        )
+        finite = replace(settlement, ratio=float(ratio), interval=(float(low), float(high)))
+        self._write(_dated("marks", settlement.made), Entry(FORMAT, settlements=(finite,)))
 
     def names(self) -> set[str]:
         folders = [f for f in _listing(self.folder) if not f.startswith(".")]
@@ -134,6 +155,10 @@ class Journal:
                 f"{path} cannot be written: {error.strerror}. Earlier runs are safe. "
                 "Free some space there, or name another folder with --store."
             ) from error
+
+
+def _dated(folder: str, time: datetime) -> str:
+    return f"{folder}/{time:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}"
 
 
 def _listing(folder: Path) -> list[str]:
