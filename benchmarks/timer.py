@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import nn
@@ -61,6 +62,19 @@ class Agent:
         self._on = self._state()
         self._restore(self._off)
 
+    def reading_cost(self, step: Step, steps: int) -> float:
+        """Seconds a step for reading events and writing reports, which is done many at a time."""
+        spent, catch_up = [], self.timer._catch_up
+
+        def timed() -> None:
+            start = time.perf_counter()
+            catch_up()
+            spent.append(time.perf_counter() - start)
+
+        with self.on(), mock.patch.object(self.timer, "_catch_up", timed):
+            wall_time(step, steps)
+        return sum(spent) / steps
+
     def _state(self) -> tuple[Any, ...]:
         hooks = OPTIMIZERS._global_optimizer_post_hooks.copy()
         return torch.autograd.backward, self._model._compiled_call_impl, hooks
@@ -87,13 +101,16 @@ def wall_time(step: Step, steps: int, after_each: Step = lambda: None) -> float:
     return time.perf_counter() - start
 
 
-def report(name: str, pairs: list[tuple[float, float]]) -> None:
-    """The median difference from each round's baseline, with a 95% bootstrap interval."""
-    extra = [variant - bare for bare, variant in pairs]
+def report(name: str, pairs: list[tuple[float, float]], rare: float = 0.0) -> None:
+    """The median difference from each round's baseline, with a 95% bootstrap interval.
+
+    `rare` is a cost that too few rounds hold for the median to see it.
+    """
+    extra = [variant + rare - bare for bare, variant in pairs]
     draws = sorted(statistics.median(random.choices(extra, k=len(extra))) for _ in range(1000))
     middle, bare = statistics.median(extra), statistics.median(bare for bare, _ in pairs)
     print(
-        f"  {name:14}{middle * 1e6:+9.1f} µs ({draws[25] * 1e6:+.1f} to {draws[975] * 1e6:+.1f})"
+        f"  {name:15}{middle * 1e6:+9.1f} µs ({draws[25] * 1e6:+.1f} to {draws[975] * 1e6:+.1f})"
         f"  {middle / bare:+.2%} of {bare * 1e3:.3f} ms, {len(pairs)} rounds",
         flush=True,
     )
@@ -102,7 +119,7 @@ def report(name: str, pairs: list[tuple[float, float]]) -> None:
 def measure(
     title: str, model: nn.Module, step: Step, steps: int, turn: int, seconds: float
 ) -> Step:
-    """Rounds of `steps` for each variant, taken in short turns so that all share the host's moods.
+    """Rounds of one short turn for each variant, so that all share the host's moods.
 
     Returns the profiler's part, which goes last since it slows the process down for good.
     """
@@ -126,21 +143,18 @@ def measure(
     times: dict[str, list[float]] = {name: [] for name in variants}
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        spent = dict.fromkeys(variants, 0.0)
-        for _ in range(steps // turn):
-            for name in random.sample(list(variants), len(variants)):
-                spent[name] += variants[name]()
-        for name in variants:
-            times[name].append(spent[name] / steps)
-    print(title)
+        for name in random.sample(list(variants), len(variants)):
+            times[name].append(variants[name]() / turn)
+    reading = agent.reading_cost(step, steps)
+    print(f"{title}; the agent's figure includes {reading * 1e6:.1f} µs for reading and reporting")
     bare = times.pop("bare")
     for name, values in times.items():
-        report(name, list(zip(bare, values, strict=True)))
+        report(name, list(zip(bare, values, strict=True)), reading if name == "agent" else 0)
 
     with agent.on():
         step()
-        wall = wall_time(step, 3 * steps)
-    total = sum(agent.timer.summary().times[-3 * steps :])
+        wall = wall_time(step, 100)
+    total = sum(agent.timer.summary().times[-100:])
     print(f"  step times add up to {total / wall:.4f} of {wall:.3f} s between two synchronizations")
     agent.timer.close()
 
@@ -157,15 +171,14 @@ def measure(
 
 def main() -> None:
     random.seed(0)
-    torch.set_float32_matmul_precision("high")
     print(torch.cuda.get_device_name() if CUDA else "No GPU: a CPU rehearsal", torch.__version__)
-    large = (4096, 6, 4096) if CUDA else (256, 6, 256)
+    # In fp32, since tensor cores reach the power limit, and the clock then wanders.
+    large = (4096, 6, 512) if CUDA else (256, 6, 256)
     with tempfile.TemporaryDirectory() as folder:
         os.environ[OUTPUT] = folder
-        # A round of 256 steps holds one reading of the events and one report.
         last = [
-            measure("Launch-bound", *training(64, 3, 32), steps=256, turn=4, seconds=25),
-            measure("GPU-bound", *training(*large), steps=10, turn=10, seconds=20),
+            measure("Launch-bound", *training(64, 3, 32), steps=1024, turn=8, seconds=25),
+            measure("GPU-bound", *training(*large), steps=256, turn=8, seconds=10),
         ]
         for with_profiler in last:
             with_profiler()

@@ -124,19 +124,18 @@ class _TorchClock(_HostClock):
         # The C methods themselves: every Python call in a step's way counts.
         self._elapsed: Callable[..., float] = torch._C._CudaEventBase.elapsed_time
         self._record: Any = torch._C._CudaEventBase.record
-        # Building a Stream object takes longer than recording an event, so they are kept by id.
+        # Building a Stream object takes longer than recording an event, so the latest is kept.
         self._stream_id = torch._C._cuda_getCurrentRawStream
-        self._streams: dict[int, Any] = {}
+        self._stream_key, self._stream = -1, None
         # CUDA makes an event when it is first recorded. That is done now, before any step.
         self._spare: list[Any] = []
         self._spare = [self.mark() for _ in range(_READ_EVERY_STEPS + 1)]
 
     def mark(self) -> Any:
-        key = self._stream_id(self.device)
-        if key not in self._streams:
-            self._streams[key] = self._cuda.current_stream(self.device)
+        if (key := self._stream_id(self.device)) != self._stream_key:
+            self._stream_key, self._stream = key, self._cuda.current_stream(self.device)
         event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
-        self._record(event, self._streams[key])
+        self._record(event, self._stream)
         return event
 
     def finished(self, mark: Any) -> bool:

@@ -46,6 +46,7 @@ class OptimizerTimer(StepTimer):
         self._unsteady_calls = 0
         self._compiled_in_step = -1
         self._discoveries, self._wants_discovery = 0, True
+        self._discovered_in = 0
         # The optimizer whose next step is known to be a plain boundary, if there is one.
         self._steady = 0
         # While a CUDA graph is captured: the optimizers that stepped in it.
@@ -62,13 +63,18 @@ class OptimizerTimer(StepTimer):
         os.register_at_fork(after_in_child=self._forked)
 
     def _make_hook(self) -> Any:
-        note, boundary = self._tally.log.append, self._boundary
+        tally, note, keep = self._tally, self._tally.log.append, self._marks.append
 
         def after_step(optimizer: Any, args: Any = None, kwargs: Any = None) -> None:
             try:
                 if id(optimizer) == self._steady:
+                    # `_boundary`, written out to save a call.
+                    keep(self._mark())
                     note(STEP)
-                    boundary()
+                    tally.forwarded = False
+                    self._count += 1
+                    if self._count >= self._next_read:
+                        self._catch_up()
                 else:
                     self._on_step(optimizer)
             except Exception:
@@ -118,7 +124,8 @@ class OptimizerTimer(StepTimer):
         if self._captured is not None:
             self._captured.append(key)
         elif self._stepped(key) and trusted and self.enabled and not self._discovery:
-            self._steady = key
+            # The step after a discovery is the first in which the model is followed.
+            self._steady = key if self._count > self._discovered_in else 0
 
     def _stepped(self, key: int) -> bool:
         """Whether this ended a step."""
@@ -133,8 +140,11 @@ class OptimizerTimer(StepTimer):
             # One look is enough, unless it fell on an evaluation or a compilation.
             disturbed = self._compiled_in_step == self._count or EVALUATION in log.copy()
             look = not self._end_discovery(self._discovery) and disturbed
+        self._tally.forwarded = False
         if self._pid:
-            log.append(STEP)
+            # Compiled code would notice a change of `backward`, and compile again.
+            compiled = counters["stats"]["unique_graphs"]
+            self._tally.end_step(may_spare=self._count == self._discovered_in and not compiled)
             self._boundary()
         else:
             log.clear()
@@ -144,7 +154,7 @@ class OptimizerTimer(StepTimer):
         return True
 
     def _end_discovery(self, discovery: Discovery) -> bool:
-        self._discovery = None
+        self._discovery, self._discovered_in = None, self._count + 1
         if self._count < _EARLY_STEPS:
             self._least_warmup = max(self._least_warmup, self._count + 1)
         lead, counts_samples = discovery.finish()

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -21,6 +22,8 @@ from pacekeeper.collectors.agent.patching import never_compiled, replace
 # The log also holds the input's shape for a training forward, and the size of a loaded batch.
 STEP, OTHER_OPTIMIZER, EVALUATION, CHECKPOINT = "step", "other", "evaluation", "checkpoint"
 BACKWARD, BACKWARD_END = "backward", "backward end"
+# From one of these to the other, backward passes are not in the log.
+PLAIN, WATCHED = "plain", "watched"
 
 _is_compiling = torch.compiler.is_dynamo_compiling
 _is_grad_enabled = torch.is_grad_enabled
@@ -39,7 +42,12 @@ class Tally:
         self._has_samples = self._has_tokens = False
         # Most steps are like the one before.
         self._latest: tuple[Any, tuple[Any, ...]] = None, ()
+        # Whether this step has had a training forward, and whether its backward goes unwatched.
+        self.forwarded = self.plain = False
+        self._may_be_plain, self._reads_plain = True, False
+        self._backward = torch.autograd.backward
         self._watch_backward()
+        self._watched_backward = torch.autograd.backward
         self._watch_loaders()
         self._log_calls(torch.nn.Module, "eval", EVALUATION)
         self._log_calls(torch, "save", CHECKPOINT)
@@ -47,20 +55,54 @@ class Tally:
     def follow(self, lead: Call, counts_samples: bool) -> None:
         if self._followed:
             self._followed.let_go()
+        self.watch_again()
         self.lead = lead._replace(module=None)
         self._has_samples = counts_samples and lead.batch.samples is not None
         self._has_tokens = lead.batch.tokens is not None
         self._latest = None, ()
-        self._followed = _Forward(lead, self.log.append)
+        self._followed = _Forward(lead, self)
+
+    def end_step(self, may_spare: bool) -> None:
+        """After a step of one forward and one backward, the forward may stand for both.
+
+        That takes one watcher out of each step's way, until a step has a second forward.
+        """
+        spare = may_spare and self._may_be_plain and self._one_of_each()
+        self.log.append(STEP)
+        if spare and torch.autograd.backward is self._watched_backward:
+            torch.autograd.backward = self._backward
+            self.plain, self._may_be_plain = True, False
+            self.log.append(PLAIN)
+
+    def _one_of_each(self) -> bool:
+        latest = takewhile(lambda event: event is not STEP, reversed(self.log.copy()))
+        events = [event for event in latest if type(event) is not int]
+        kinds = [tuple if isinstance(event, tuple) else event for event in events]
+        return kinds == [BACKWARD_END, BACKWARD, tuple]
+
+    def watch_again(self) -> None:
+        if self.plain and torch.autograd.backward is self._backward:
+            torch.autograd.backward, self.plain = self._watched_backward, False
+            self.log.append(WATCHED)
 
     def take(self) -> tuple[Any, ...]:
         """The counts of the oldest step in the log, in the order of `timer.Step`."""
         events = tuple(iter(self.log.popleft, STEP))
         if events != self._latest[0]:
-            self._latest = events, self._count(events)
+            before, counts = self._reads_plain, self._count(self._with_backwards(events))
+            self._latest = events if before == self._reads_plain else None, counts
         return self._latest[1]
 
-    def _count(self, events: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _with_backwards(self, events: tuple[Any, ...]) -> Iterator[Any]:
+        for event in events:
+            if event is PLAIN or event is WATCHED:
+                self._reads_plain = event is PLAIN
+            elif not (self._reads_plain and (event is BACKWARD or event is BACKWARD_END)):
+                yield event
+            if self._reads_plain and isinstance(event, tuple):
+                yield from (BACKWARD, BACKWARD_END)
+
+    def _count(self, events: Iterator[Any]) -> tuple[Any, ...]:
         shapes: list[Any] = []
         loaded = evaluations = checkpoints = backwards = depth = 0
         awaits_backward = closed = repeated = False
@@ -180,11 +222,12 @@ class _Forward:
     Unlike a hook it costs other modules nothing, and stays out of compiled graphs and saved models.
     """
 
-    __slots__ = ("_compiled", "_module", "_note", "_place", "_training")
+    __slots__ = ("_compiled", "_module", "_note", "_place", "_tally", "_training")
 
-    def __init__(self, lead: Call, note: Callable[[Any], None]) -> None:
+    def __init__(self, lead: Call, tally: Tally) -> None:
         self._module: Any = weakref.ref(lead.module)
-        self._training, self._place, self._note = lead.training, lead.place, note
+        self._training, self._place, self._note = lead.training, lead.place, tally.log.append
+        self._tally = tally
         self._compiled = vars(lead.module).get("_compiled_call_impl")
         vars(lead.module)["_compiled_call_impl"] = self
 
@@ -200,6 +243,10 @@ class _Forward:
         elif not _is_grad_enabled() or module.training != self._training:
             self._note(EVALUATION)
         else:
+            tally = self._tally
+            if tally.forwarded and tally.plain:
+                tally.watch_again()
+            tally.forwarded = True
             tensor = args[0] if self._place == 0 and args else kwargs.get(self._place)
             if type(tensor) is _Tensor:
                 self._note(tensor.shape)

@@ -67,6 +67,15 @@ def plain():
     train(model, lambda: model(rows(8, 16)))
 
 
+def accumulation_grows():
+    model = mlp()
+    optimizer = sgd(model)
+    for step in range(STEPS):
+        for _ in range(3 if 10 <= step < 17 else 1):
+            model(rows(8, 16)).sum().backward()
+        optimizer.step()
+
+
 def accumulation():
     model = language_model()
     optimizer = sgd(model)

@@ -39,6 +39,7 @@ COUNTED = {
 UNCOUNTED = ["flattened", "mask_first", "time_first", "recurrent_cell"]
 COMPILED = [name for name in COUNTED if name.startswith("compiled")] + ["late_recompilation"]
 OTHERS = ["evaluation_and_checkpoint", "saved_and_copied", "three_folds", "late_recompilation"]
+OTHERS += ["accumulation_grows"]
 ON_GPU = ["plain", "accumulation", "mixed_precision", "compiled_model", "compiled_step"]
 GPU_ONLY = ["replayed_forward", "replayed_step", "host_far_ahead", "never_waits", "cupy_loop"]
 
@@ -116,6 +117,12 @@ def test_tokens_are_counted_over_all_minibatches(cpu):
 
 def test_smaller_last_batch_is_counted_as_it_is(cpu):
     assert cpu.measured("last_batch_is_smaller").steps.samples[1:7] == (4, 8, 8, 4, 8, 8)
+
+
+def test_accumulation_that_begins_later_is_counted(cpu):
+    steps = cpu.measured("accumulation_grows").steps
+    assert steps.minibatches[2:] == (1,) * 7 + (3,) * 7 + (1,) * 7
+    assert steps.samples[2:] == (8,) * 7 + (24,) * 7 + (8,) * 7
 
 
 def test_evaluation_and_checkpoint_are_no_samples_and_shown_apart(cpu):
