@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pacekeeper.collectors import failures
 from pacekeeper.collectors.checkout import CheckoutError
-from pacekeeper.collectors.launch import Site, measure_command
+from pacekeeper.collectors.launch import Site, measure_command, trace_path
 from pacekeeper.collectors.plan import Plan, Task, task_for
 from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.repository import Repository
@@ -34,8 +34,16 @@ _LIKE_FAILURES = 3
 
 class Collector:
     def __init__(
-        self, repository: Repository, config: Config, machine: Machine, journal: Journal
+        self,
+        repository: Repository,
+        config: Config,
+        machine: Machine,
+        journal: Journal,
+        profile: bool = True,
+        traces: Path | None = None,
     ) -> None:
+        """`traces` is a folder in which to keep the profiler's full traces."""
+        self._profile, self._traces = profile, traces
         self._repository, self._config = repository, config
         self._machine, self._journal = machine, journal
         self.sites = Sites(repository, config)
@@ -120,7 +128,8 @@ class Collector:
             message = f"This commit has no folder {probe.folder}, where the command is to run."
             return Measurement(failure=Failure("setup", message))
         command = self._in_checkout(task.command, site.folder, probe.folder)
-        site = dataclasses.replace(site, folder=folder)
+        trace = self._traces and trace_path(self._traces, task.commit.sha[:7], probe.name)
+        site = dataclasses.replace(site, folder=folder, profile=self._profile, trace=trace)
         return measure_command(workspace, site, command, probe.steps, timeout, probe.batch_size)
 
     def _in_checkout(self, command: str, checkout: Path, folder: str) -> str:

@@ -1,6 +1,7 @@
 """Launch a training command with the agent in it, and turn its reports into a measurement."""
 
 import dataclasses
+import itertools
 import os
 import re
 import time
@@ -17,6 +18,7 @@ from pacekeeper.collectors.processes import Exit
 from pacekeeper.collectors.reports import Report, all_done, read_reports
 from pacekeeper.collectors.workspace import Workspace
 from pacekeeper.config import Device
+from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Environment, Failure, Measurement, Params, Result
 from pacekeeper.units import counted
 
@@ -29,6 +31,23 @@ class Site:
     env: Mapping[str, str]
     python: str
     device: Device = "auto"
+    # Whether further steps are profiled after the timed ones, and a .json.gz for their trace.
+    profile: bool = True
+    trace: Path | None = None
+
+
+def trace_path(folder: Path, side: str, probe: str) -> Path:
+    """A name for a kept trace that replaces no earlier one. The folder is made."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PacekeeperError(
+            f"Traces cannot be kept in {folder}: {error.strerror}. Give --trace another folder."
+        ) from error
+    stem = re.sub(r"[^\w.-]+", "-", f"{probe}-{side}")
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (folder.resolve() / f"{stem}{ending}.json.gz" for ending in endings)
+    return next(path for path in paths if not path.exists())
 
 
 def launch_env(site: Site, boot: Path, scratch: Path) -> dict[str, str]:

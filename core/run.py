@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from pacekeeper.profile import Profile
+
 Scalar = str | int | float | bool
 Params = Mapping[str, Scalar]
 CountSource = Literal["override", "timer", "data loader", "model input"]
@@ -102,6 +104,7 @@ class Measurement:
     environment: Environment = field(default_factory=Environment)
     notes: tuple[str, ...] = ()
     failure: Failure | None = None
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True)

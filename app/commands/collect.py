@@ -87,6 +87,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--retry-failed", action="store_true", help="launch failed commits again")
     add("--no-control", action="store_true", help="leave out the short control probe")
+    profiling = parser.add_mutually_exclusive_group()
+    profiling.add_argument(
+        "--no-profile", action="store_true", help="only time; `diff` then cannot name causes"
+    )
+    profiling.add_argument(
+        "--trace", type=Path, metavar="FOLDER", help="keep each new run's full trace, for Perfetto"
+    )
     add("--dry-run", action="store_true", help="list the launches, and make none")
     add("--verbose", "-v", action="store_true", help="show the output of each launch")
 
@@ -99,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
     commits = spread_out(repository.commits(args.revisions)[:: args.every])
     machine, main = this_machine(args.machine, config.device), repository.main_branch(config.branch)
     journal = Journal(store_folder(args.store, here))
-    collector = Collector(repository, config, machine, journal)
+    collector = Collector(repository, config, machine, journal, not args.no_profile, args.trace)
     wanted = [task_for(commit, probe, config, repository) for commit in commits for probe in chosen]
     plan = make_plan(wanted, machine, journal, args.repeat, args.retry_failed)
 
