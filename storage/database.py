@@ -22,7 +22,9 @@ from pacekeeper.storage.rows import rows_of
 Connection = duckdb.DuckDBPyConnection
 
 _SCHEMA = files(__package__).joinpath("schema.sql").read_text()
-_TABLES = ("journal_entries", "sightings", "runs", "figures", "step_columns")
+# `runs` comes last: the others are filled with the rows of runs that it does not yet have.
+_RUN_TABLES = ("figures", "step_columns", "profiles", "runs")
+_TABLES = ("journal_entries", "sightings", "marks", "settlements", *_RUN_TABLES)
 _NO_DOWNLOADS = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
 _NO_FILES = {**_NO_DOWNLOADS, "enable_external_access": "false", "lock_configuration": "true"}
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "fuse")
@@ -107,25 +109,29 @@ class Database:
 
     def _load(self, writer: Connection, names: list[str]) -> None:
         """Through JSON Lines files: DuckDB reads those in bulk, and takes single rows slowly."""
-        seen = {row[0] for row in writer.execute("SELECT run_id FROM runs").fetchall()}
+        seen: set[str] = set()
         with contextlib.ExitStack() as stack:
             staged: dict[str, IO[bytes]] = {
                 table: stack.enter_context(tempfile.NamedTemporaryFile()) for table in _TABLES
             }
             for name in names:
                 try:
-                    rows = list(rows_of(self.journal.read(name), seen))
+                    entry = self.journal.read(name)
                 except UnreadableEntry as error:
                     self.problems.append(str(error))
                     continue
-                for table, row in [*rows, ("journal_entries", {})]:
+                staged["journal_entries"].write(msgspec.json.encode({"entry": name}) + b"\n")
+                for table, row in rows_of(entry, seen):
                     staged[table].write(msgspec.json.encode({**row, "entry": name}) + b"\n")
             for table, file in staged.items():
+                if not file.tell():
+                    continue
                 file.flush()
+                new = "ANTI JOIN runs USING (run_id)" if table in _RUN_TABLES else ""
                 columns = {row[0]: row[1] for row in writer.execute(f"DESCRIBE {table}").fetchall()}
                 writer.execute(
                     f"INSERT INTO {table} FROM read_json($file, format = 'newline_delimited', "
-                    f"maximum_object_size = 134217728, columns = {columns})",
+                    f"maximum_object_size = 134217728, columns = {columns}) {new}",
                     {"file": file.name},
                 )
 

@@ -1,42 +1,30 @@
 """What commands and pages ask of the database."""
 
+import functools
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import duckdb
+import msgspec
+import numpy as np
 
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting
-from pacekeeper.run import Commit, Environment, Params, Workload
+from pacekeeper.marks import Mark, Settlement
+from pacekeeper.run import Commit, Environment
 from pacekeeper.storage.database import Connection
+from pacekeeper.storage.series import Control
+from pacekeeper.storage.series import Point as Point
+from pacekeeper.storage.series import Series as Series
+from pacekeeper.storage.series_query import series_along as series_along
 
-
-@dataclass(frozen=True)
-class Point:
-    """A commit's median in one series. The evidence is that of its latest run."""
-
-    sha: str
-    value: float
-    runs: int = 1
-    run_id: str = ""
-    definition: str = ""
-    hardware: str = ""
-    workload: Workload = Workload()  # noqa: RUF009 (it is frozen)
-
-
-@dataclass(frozen=True)
-class Series:
-    probe: str
-    kind: str
-    params: Params
-    metric: str
-    unit: str
-    machine: str
-    points: tuple[Point, ...]
+_SUMMARY = (
+    "probe, machine, commit_sha, subject, started, command, in_series, notes, failure, message, "
+    "output"
+)
 
 
 @dataclass(frozen=True)
@@ -56,47 +44,6 @@ class RunSummary:
     has_good_run: bool
 
 
-# Runs of different commands never share a point. The command that was measured at the most commits
-# stands, so that one experiment does not cut a series in two; among equals, the latest.
-_POINTS = """
-WITH reach AS (
-    SELECT probe, machine, definition, count(DISTINCT commit_sha) AS commits
-    FROM runs WHERE in_series AND status = 'ok' GROUP BY ALL
-), current AS (
-    SELECT * FROM (SELECT * EXCLUDE (samples) FROM figures) JOIN runs USING (run_id)
-    JOIN reach USING (probe, machine, definition)
-    WHERE in_series AND isfinite(value)
-    QUALIFY definition = arg_max(definition, (commits, started))
-        OVER (PARTITION BY probe, params, machine, commit_sha)
-)
-SELECT probe, kind, params, metric, unit, machine, commit_sha, median(value), count(*),
-    arg_max(
-        (run_id, definition, concat_ws(', ', gpu, gpu_count, cpu),
-         count_source, input_shape, parameters, minibatches, samples_per_step),
-        started
-    )
-FROM current GROUP BY ALL ORDER BY ALL
-"""
-
-
-def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
-    """Every series, with the points that lie on `line`, in its order."""
-    position = {sha: index for index, sha in enumerate(line)}
-    grouped: dict[tuple[str, ...], list[Point]] = defaultdict(list)
-    for *key, sha, value, runs, latest in connection.execute(_POINTS).fetchall():
-        if sha in position:
-            run_id, definition, hardware, source, shape, *counts = latest
-            workload = Workload(source, None if shape is None else tuple(shape), *counts)
-            point = Point(sha, value, runs, run_id, definition, hardware, workload)
-            grouped[tuple(key)].append(point)
-    for points in grouped.values():
-        points.sort(key=lambda point: position[point.sha])
-    return [
-        Series(probe, kind, json.loads(params), metric, unit, machine, tuple(points))
-        for (probe, kind, params, metric, unit, machine), points in grouped.items()
-    ]
-
-
 def sightings(connection: Connection) -> list[Sighting]:
     rows = connection.execute("SELECT * EXCLUDE (entry) FROM sightings").fetchall()
     return [
@@ -107,8 +54,8 @@ def sightings(connection: Connection) -> list[Sighting]:
 
 def commits(connection: Connection) -> dict[str, Commit]:
     rows = connection.execute(
-        "SELECT DISTINCT commit_sha, parents, subject, commit_date FROM runs "
-        "WHERE commit_sha IS NOT NULL"
+        "SELECT commit_sha, parents, subject, commit_date FROM runs WHERE rowid IN "
+        "(SELECT max(rowid) FROM runs WHERE commit_sha IS NOT NULL GROUP BY commit_sha)"
     ).fetchall()
     return {
         sha: Commit(sha, tuple(parents), subject, date.replace(tzinfo=UTC))
@@ -116,23 +63,67 @@ def commits(connection: Connection) -> dict[str, Commit]:
     }
 
 
+def run_count(connection: Connection) -> int:
+    return int(connection.execute("SELECT count(*) FROM runs").fetchall()[0][0])
+
+
 def run_summaries(connection: Connection) -> list[RunSummary]:
     """Newest first."""
     rows = connection.execute(
-        "SELECT probe, machine, commit_sha, subject, started, command, in_series, notes, failure, "
-        "message, output, bool_or(status = 'ok') OVER (PARTITION BY probe, machine, commit_sha) "
+        f"SELECT {_SUMMARY}, bool_or(status = 'ok') OVER (PARTITION BY probe, machine, commit_sha) "
         "FROM runs ORDER BY started DESC"
     ).fetchall()
     return [RunSummary(*row) for row in rows]
 
 
-def environments(connection: Connection, run_ids: Sequence[str]) -> dict[str, Environment]:
+def failures(connection: Connection) -> list[RunSummary]:
+    """Failed runs of commits that no other attempt has made good, newest first."""
     rows = connection.execute(
-        "SELECT run_id, software, packages, settings, gpu_state, locks FROM runs "
-        "WHERE run_id IN (SELECT unnest($1::VARCHAR[]))",
-        [list(run_ids)],
+        f"SELECT {_SUMMARY}, false FROM (FROM runs WHERE status = 'failed') "
+        "ANTI JOIN (FROM runs WHERE status = 'ok') USING (probe, machine, commit_sha) "
+        "WHERE commit_sha IS NOT NULL ORDER BY started DESC"
     ).fetchall()
-    return {run_id: Environment(*map(json.loads, parts)) for run_id, *parts in rows}
+    return [RunSummary(*row) for row in rows]
+
+
+def environments(connection: Connection, run_ids: Sequence[str]) -> dict[str, Environment]:
+    """Runs that ran on the same things share one object."""
+    rows = connection.execute(
+        "SELECT list(run_id), software, packages, settings, gpu_state, locks FROM runs "
+        "WHERE run_id IN (SELECT unnest(from_json($1, '[\"VARCHAR\"]'))) GROUP BY ALL",
+        [json.dumps(list(run_ids))],
+    ).fetchall()
+    parse = functools.cache(json.loads)
+    shared = [(ids, Environment(*map(parse, parts))) for ids, *parts in rows]
+    return {run_id: environment for ids, environment in shared for run_id in ids}
+
+
+def controls(connection: Connection) -> list[Control]:
+    rows = connection.execute(
+        "SELECT machine, metric, list((epoch(started), coalesce(commit_sha, ''), value)) "
+        "FROM figures JOIN runs USING (run_id) WHERE probe = 'control' AND kind = 'standard' "
+        "AND metric IN ('throughput', 'step_time', 'bandwidth') AND isfinite(value) AND value > 0 "
+        "GROUP BY machine, metric, params, definition ORDER BY machine, metric, params, definition"
+    ).fetchall()
+    found = []
+    for machine, metric, runs in rows:
+        started, shas, values = zip(*sorted(runs), strict=True)
+        columns = np.array(shas, object), np.array(values), np.array(started)
+        found.append(Control(machine, metric, *columns))
+    return found
+
+
+def marks(connection: Connection) -> list[Mark]:
+    """Oldest first."""
+    rows = connection.execute("SELECT mark FROM marks ORDER BY made, mark").fetchall()
+    return [msgspec.json.decode(text, type=Mark) for (text,) in rows]
+
+
+def settlements(connection: Connection) -> list[Settlement]:
+    """Oldest first."""
+    query = "SELECT settlement FROM settlements ORDER BY made, settlement"
+    rows = connection.execute(query).fetchall()
+    return [msgspec.json.decode(text, type=Settlement) for (text,) in rows]
 
 
 def user_query(connection: Connection, query: str) -> tuple[list[str], list[tuple[Any, ...]]]:

@@ -30,6 +30,12 @@ CREATE TABLE step_columns (
     tokens BIGINT[], minibatches BIGINT[], phase VARCHAR[]
 );
 
+CREATE TABLE profiles (entry VARCHAR, run_id VARCHAR, profile JSON);
+
+CREATE TABLE marks (entry VARCHAR, made TIMESTAMP, mark JSON);
+
+CREATE TABLE settlements (entry VARCHAR, made TIMESTAMP, settlement JSON);
+
 CREATE VIEW results AS
 SELECT run_id, commit_sha, machine, probe, params::JSON AS params, metric, unit, value, samples
 FROM figures JOIN runs USING (run_id);
