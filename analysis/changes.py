@@ -1,9 +1,10 @@
 """From series to changes: where each is cut by breaks, and which metric judges each commit."""
 
 import dataclasses
+import functools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median
@@ -11,13 +12,14 @@ from statistics import median
 from pacekeeper.analysis.differences import counted_alike, workload_differences
 from pacekeeper.analysis.segmentation import SETTLED_POINTS
 from pacekeeper.analysis.shifts import find_shifts
-from pacekeeper.storage.queries import Point, Series
+from pacekeeper.analysis.windows import Memo
+from pacekeeper.storage.series import Point, Series, Setup
 from pacekeeper.units import METRICS
 
 DEFAULT_THRESHOLD = 0.02
 # Smaller copies time the call and not the link, and are too many and too noisy to raise alarms.
 _SMALLEST_FLAGGED_COPY = 64 * 2**20
-_TRAINING = ("throughput", "token_throughput", "step_time")
+TRAINING = ("throughput", "token_throughput", "step_time")
 _OVERALL = "overall_throughput"
 
 
@@ -34,6 +36,21 @@ class Change:
     notes: tuple[str, ...]
     # Set where a ratio is under its floor, which is then also `before`.
     floor: float | None = None
+    # Which of the series' points lie on the old level, and on the new. Creep lies between them.
+    old: range = range(0)
+    new: range = range(0)
+    # The first point after the latest break.
+    stretch: int = 0
+
+    @property
+    def start(self) -> Point | None:
+        """For creep only: the first point off the old level. `first` is then where it ends."""
+        return self.series.points[self.old.stop] if self.old.stop < self.new.start else None
+
+    @property
+    def foot(self) -> Point:
+        """The last point on the old level, which for creep lies before `last`."""
+        return self.series.points[self.old.stop - 1] if self.start else self.last
 
     @property
     def ratio(self) -> float | None:
@@ -52,7 +69,10 @@ class Change:
         return self.before / self.after if rate else self.after / self.before
 
 
-def break_between(before: Point, after: Point, metric: str) -> str | None:
+_Finder = Callable[[Series], Iterator[Change]]
+
+
+def break_between(before: Point | Setup, after: Point | Setup, metric: str) -> str | None:
     """Why two neighbours cannot be compared, if they cannot."""
     if before.definition != after.definition:
         return "probe changed"
@@ -68,23 +88,35 @@ def break_between(before: Point, after: Point, metric: str) -> str | None:
     return None
 
 
+def breaks_in(series: Series) -> dict[int, str]:
+    """The points that cannot be compared with the one before, and why."""
+    setups = series.columns.setups
+    return {
+        index: reason
+        for index in series.columns.setup_changes()
+        if (reason := break_between(setups[index - 1], setups[index], series.metric))
+    }
+
+
 def find_changes(
     all_series: Sequence[Series],
     threshold: float = DEFAULT_THRESHOLD,
     floors: Mapping[str, float] | None = None,
+    memo: Memo | None = None,
 ) -> list[Change]:
     """Regressions first, the worst first."""
     families: dict[tuple[str, ...], dict[str, Series]] = defaultdict(dict)
     for series in all_series:
         params = json.dumps(series.params, sort_keys=True)
         families[series.probe, params, series.machine][series.metric] = series
+    find = functools.partial(_changes_in, threshold=threshold, memo=memo)
     changes: list[Change] = []
     for family in families.values():
-        training = list(_training_changes(family, threshold))
-        changes += [*training, *_pause_changes(family, training, threshold)]
+        training = list(_training_changes(family, find))
+        changes += [*training, *_pause_changes(family, training, find)]
         for metric, series in family.items():
-            if metric not in (*_TRAINING, _OVERALL) and _is_flagged(series):
-                changes += _changes_in(series, threshold)
+            if metric not in (*TRAINING, _OVERALL) and _is_flagged(series):
+                changes += find(series)
     for series in all_series:
         if series.kind == "ratio" and floors and series.probe in floors:
             changes += _below_floor(series, floors[series.probe])
@@ -97,13 +129,9 @@ def _is_flagged(series: Series) -> bool:
     return series.metric in METRICS and METRICS[series.metric].flagged and not small
 
 
-def _training_changes(family: dict[str, Series], threshold: float) -> Iterator[Change]:
+def _training_changes(family: dict[str, Series], find: _Finder) -> Iterator[Change]:
     """One slowdown shows in all three metrics. It is reported in the one that can judge it."""
-    measured = {
-        metric: {point.sha for point in family[metric].points}
-        for metric in _TRAINING
-        if metric in family
-    }
+    measured = {metric: set(family[metric].columns.shas) for metric in TRAINING if metric in family}
 
     def judge(change: Change) -> str:
         before, after = change.last.workload, change.first.workload
@@ -115,11 +143,9 @@ def _training_changes(family: dict[str, Series], threshold: float) -> Iterator[C
             return "token_throughput" if "token_throughput" in both else both[0]
         return both[0]
 
-    neighbours = (
-        set(pairwise(p.sha for p in family["step_time"].points)) if "step_time" in family else None
-    )
+    neighbours = set(pairwise(family["step_time"].columns.shas)) if "step_time" in family else None
     for metric in measured:
-        for change in _changes_in(family[metric], threshold):
+        for change in find(family[metric]):
             # Across commits that lack this metric, step time says where the change is.
             adjacent = neighbours is None or (change.last.sha, change.first.sha) in neighbours
             if adjacent and judge(change) == metric:
@@ -127,7 +153,7 @@ def _training_changes(family: dict[str, Series], threshold: float) -> Iterator[C
 
 
 def _pause_changes(
-    family: dict[str, Series], training: Sequence[Change], threshold: float
+    family: dict[str, Series], training: Sequence[Change], find: _Finder
 ) -> list[Change]:
     """Evaluations that keep coming back are apart from throughput, but can slow a run as much."""
     if _OVERALL not in family or "throughput" not in family:
@@ -135,7 +161,7 @@ def _pause_changes(
     overall = {point.sha: point for point in family[_OVERALL].points}
     points = tuple(overall.get(point.sha, point) for point in family["throughput"].points)
     told = {change.first.sha for change in training}
-    changes = _changes_in(dataclasses.replace(family[_OVERALL], points=points), threshold)
+    changes = find(dataclasses.replace(family[_OVERALL], points=points))
     return [
         c for c in changes if c.first.sha not in told and overall.keys() & {c.last.sha, c.first.sha}
     ]
@@ -145,27 +171,34 @@ def _below_floor(series: Series, floor: float) -> Iterator[Change]:
     """Where the newest points are under the floor: the first of them."""
     under = list(takewhile(lambda point: point.value < floor, reversed(series.points)))
     if under:
-        last = series.points[max(0, len(series.points) - len(under) - 1)]
-        level = median(point.value for point in under)
+        new = range(len(series.points) - len(under), len(series.points))
         yield Change(
-            series, last, under[-1], floor, level, len(under) < SETTLED_POINTS, None, (), floor
+            series,
+            last=series.points[max(0, new.start - 1)],
+            first=under[-1],
+            before=floor,
+            after=median(point.value for point in under),
+            provisional=len(under) < SETTLED_POINTS,
+            p_value=None,
+            notes=(),
+            floor=floor,
+            old=range(new.start),
+            new=new,
         )
 
 
-def _changes_in(series: Series, threshold: float) -> Iterator[Change]:
-    stretches = [list(series.points[:1])]
-    for before, after in pairwise(series.points):
-        if break_between(before, after, series.metric):
-            stretches.append([])
-        stretches[-1].append(after)
-    for points in stretches:
-        for shift in find_shifts([point.value for point in points], threshold):
-            last, first = points[shift.index - 1], points[shift.index]
-            notes = _notes(series, last, first)
+def _changes_in(series: Series, threshold: float, memo: Memo | None) -> Iterator[Change]:
+    points = series.columns
+    for low, high in pairwise([0, *breaks_in(series), len(points)]):
+        shifts = find_shifts(points.values[low:high], threshold, memo)
+        starts = [low, *(low + shift.index for shift in shifts)]
+        stops = [*(low + (shift.start or shift.index) for shift in shifts), high]
+        levels = map(range, starts, stops)
+        for shift, (old, new) in zip(shifts, pairwise(levels), strict=True):
+            last, first = points[new.start - 1], points[new.start]
+            notes = _notes(series, points[old.stop - 1], first)
             if shift.start is not None:
-                notes.append(
-                    f"It crept in over several commits, from {points[shift.start].sha[:7]}."
-                )
+                notes.append(f"It crept in over several commits, from {points.shas[old.stop][:7]}.")
             yield Change(
                 series,
                 last,
@@ -175,14 +208,15 @@ def _changes_in(series: Series, threshold: float) -> Iterator[Change]:
                 shift.provisional,
                 shift.p_value,
                 tuple(notes),
+                old=old,
+                new=new,
+                stretch=low,
             )
 
 
 def _notes(series: Series, last: Point, first: Point) -> list[str]:
     notes = []
-    if series.kind == "standard":
-        notes.append("A standard probe: the machine or its software changed, not your code.")
-    elif series.metric == "step_time":
+    if series.kind != "standard" and series.metric == "step_time":
         alike = counted_alike(last.workload, first.workload)
         why = "there is no sample count" if alike else "samples are counted differently now"
         notes.append(f"Judged by step time, because {why}.")

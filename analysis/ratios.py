@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pacekeeper.config import RatioConfig, Side
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Workload
-from pacekeeper.storage.queries import Series
+from pacekeeper.storage.series import Series
 from pacekeeper.units import METRICS, describe_params
 
 METRIC = "speed_ratio"

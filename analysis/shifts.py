@@ -7,15 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from pacekeeper.analysis.candidates import propose_cuts
 from pacekeeper.analysis.creep import find_creeps
 from pacekeeper.analysis.robust import Points, median
-from pacekeeper.analysis.segmentation import (
-    SETTLED_POINTS,
-    falls_short,
-    large_cuts,
-    significant_cuts,
-)
+from pacekeeper.analysis.segmentation import SETTLED_POINTS, falls_short, large_cuts
+from pacekeeper.analysis.windows import Memo, find_cuts
 
 # With fewer points the noise is unknown, and only a jump that noise rarely makes is reported.
 FEWEST_POINTS = 4
@@ -50,10 +45,13 @@ class _Move:
     p_value: float
 
 
-def find_shifts(values: Sequence[float], threshold: float = 0.02) -> list[Shift]:
+def find_shifts(
+    values: Sequence[float] | Points, threshold: float = 0.02, memo: Memo | None = None
+) -> list[Shift]:
     """The shifts of at least `threshold` (relative), oldest first.
 
     Values that are not finite are gaps: they are skipped, and keep their place in the indices.
+    `memo` saves work when a long series comes again with more points, and changes no result.
     """
     series = np.asarray(values, dtype=np.float64)
     places = np.flatnonzero(np.isfinite(series))
@@ -61,7 +59,10 @@ def find_shifts(values: Sequence[float], threshold: float = 0.02) -> list[Shift]
     if len(known) < 2 or known.min() == known.max():
         return []
     points = _log_scale(known)
-    moves = _find_moves(points, threshold) if len(points) >= FEWEST_POINTS else _blind_jump(points)
+    if len(points) < FEWEST_POINTS:
+        moves = _blind_jump(points)
+    else:
+        moves = _find_moves(points, threshold, {} if memo is None else memo)
     lows = [0, *(move.end for move in moves)]
     highs = [*(move.start for move in moves), len(known)]
     levels = [median(known[low:high]) for low, high in zip(lows, highs, strict=True)]
@@ -102,10 +103,10 @@ def _gap(left: Points, right: Points) -> float:
     return float(max(right.min() - left.max(), left.min() - right.max()))
 
 
-def _find_moves(points: Points, threshold: float) -> list[_Move]:
+def _find_moves(points: Points, threshold: float, memo: Memo) -> list[_Move]:
     least_noise = max(LEAST_NOISE_SHARE * threshold, ROUNDING_NOISE)
     # The threshold comes last, because creep is made of steps that do not pass it.
-    cuts = significant_cuts(points, propose_cuts(points, least_noise), least_noise)
+    cuts = find_cuts(points, None, least_noise, memo)
     creeps = []
     for creep in find_creeps(points, cuts, least_noise):
         if not falls_short(creep.rise, threshold):
@@ -115,7 +116,7 @@ def _find_moves(points: Points, threshold: float) -> list[_Move]:
     large = large_cuts(points, list(cuts), threshold)
     if len(large) < len(cuts):
         # The wandering that was too small to report now counts as noise.
-        cuts = significant_cuts(points, large, least_noise)
+        cuts = find_cuts(points, large, least_noise, memo)
     steps = [
         _Move(cut, cut, p_value)
         for cut, p_value in cuts.items()

@@ -1,33 +1,27 @@
 """One reading of a store along one branch: what `changes` and the dashboard show."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pacekeeper import config
 from pacekeeper.analysis.changes import DEFAULT_THRESHOLD, Change, find_changes
-from pacekeeper.analysis.differences import environment_differences
+from pacekeeper.analysis.findings import Finding as Finding
+from pacekeeper.analysis.findings import Record, findings_of
+from pacekeeper.analysis.notices import Notice, find_notices, find_relocks
 from pacekeeper.analysis.ratios import ratio_series
+from pacekeeper.analysis.witnesses import find_witnesses
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting, first_parent_line, main_branch_of
 from pacekeeper.places import repository_root
-from pacekeeper.run import Commit
+from pacekeeper.run import Commit, Environment
 from pacekeeper.storage import queries
 from pacekeeper.storage.database import Database
+from pacekeeper.storage.memo import remembered
 from pacekeeper.storage.queries import RunSummary, Series
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A change, with what a reader needs beside it."""
-
-    change: Change
-    commit: Commit
-    # Commits between the two points that have no value. Any of them may be the cause.
-    unmeasured: int
-    differences: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -39,14 +33,23 @@ class Overview:
     series: Sequence[Series]
     floors: Mapping[str, float]
     findings: Sequence[Finding]
-    runs: Sequence[RunSummary]
+    notices: Sequence[Notice]
+    run_count: int
+    # Failed runs on this line that no later attempt has made good, newest first.
+    failures: Sequence[RunSummary]
     problems: Sequence[str]
+    store: Path
 
-    @property
-    def failures(self) -> list[RunSummary]:
-        """Failed runs on this line that no later attempt has made good."""
-        on_line = set(self.line)
-        return [run for run in self.runs if not run.has_good_run and run.sha in on_line]
+    @functools.cached_property
+    def runs(self) -> Sequence[RunSummary]:
+        """Every run of the store, newest first. There may be millions, so they are read late."""
+        with Database(self.store).reading() as connection:
+            return queries.run_summaries(connection)
+
+    @functools.cached_property
+    def measured(self) -> set[str]:
+        """The commits that have a point."""
+        return set().union(*(series.columns.shas for series in self.series))
 
 
 def read_overview(
@@ -73,9 +76,13 @@ def read_overview(
             raise PacekeeperError(
                 f"There is no branch {chosen}. Choose from: {', '.join(branches)}."
             )
-        series, runs = queries.series_along(connection, line), queries.run_summaries(connection)
+        series = queries.series_along(connection, line)
+        run_count, failures = queries.run_count(connection), queries.failures(connection)
     ratios, floors, problems = _ratios(folder, series)
-    changes = find_changes([*series, *ratios], threshold, floors)
+    with remembered(database.path.with_name("cuts.cache")) as memo:
+        changes = find_changes([*series, *ratios], threshold, floors, memo)
+    position = {sha: index for index, sha in enumerate(line)}
+    findings, notices = _explained(database, series, changes, commits, position, threshold)
     return Overview(
         branch=chosen,
         branches=list(dict.fromkeys([*branches, chosen])),
@@ -83,9 +90,12 @@ def read_overview(
         commits=commits,
         series=[*series, *ratios],
         floors=floors,
-        findings=_findings(database, changes, commits, line) if changes else [],
-        runs=runs,
+        findings=findings,
+        notices=notices,
+        run_count=run_count,
+        failures=[run for run in failures if run.sha in position],
         problems=[*database.problems, *problems],
+        store=store,
     )
 
 
@@ -123,24 +133,28 @@ def _look(folder: Path, branch: str, known: Sequence[Sighting]) -> list[Sighting
     return [sighting] if sighting else []
 
 
-def _findings(
+def _explained(
     database: Database,
+    series: Sequence[Series],
     changes: Sequence[Change],
     commits: Mapping[str, Commit],
-    line: Sequence[str],
-) -> list[Finding]:
-    run_ids = [point.run_id for change in changes for point in (change.last, change.first)]
+    position: Mapping[str, int],
+    threshold: float,
+) -> tuple[list[Finding], list[Notice]]:
+    """A second, short reading: only now is it known which runs' environments matter."""
+    witnesses, relocks = [find_witnesses(change) for change in changes], find_relocks(series)
+    if not changes and not relocks:
+        return [], find_notices(series, [], {}, position)
+    run_ids = {
+        *(point.run_id for change in changes for point in (change.foot, change.first)),
+        *(witness.run_id for each in witnesses for witness in (*each.old, *each.new)),
+        *(point.run_id for relock in relocks for point in (relock.before, relock.after)),
+    }
     with database.reading() as connection:
-        environments = queries.environments(connection, run_ids)
-    position = {sha: index for index, sha in enumerate(line)}
-    return [
-        Finding(
-            change,
-            commits[change.first.sha],
-            max(0, position[change.first.sha] - position[change.last.sha] - 1),
-            environment_differences(
-                environments[change.last.run_id], environments[change.first.run_id]
-            ),
-        )
-        for change in changes
-    ]
+        # A run may have been deleted since the first reading.
+        environments = defaultdict(Environment, queries.environments(connection, list(run_ids)))
+        controls = queries.controls(connection)
+        marks, settlements = queries.marks(connection), queries.settlements(connection)
+    notices = find_notices(series, relocks, environments, position)
+    record = Record(position, commits, environments, controls, marks, settlements, notices)
+    return findings_of(changes, witnesses, record, threshold), notices

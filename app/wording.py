@@ -7,9 +7,17 @@ from pacekeeper.units import METRICS, counted, describe_params, quantity
 
 if TYPE_CHECKING:  # `collect` words its runs without loading DuckDB and NumPy.
     from pacekeeper.analysis.changes import Change
-    from pacekeeper.app.overview import Finding
+    from pacekeeper.analysis.findings import Finding
+    from pacekeeper.analysis.notices import Notice
 
 _SHOWN_DIFFERENCES = 6
+_SHOWN_PROBES = 4
+_MOVED = {
+    "code": "The code moved",
+    "software": "The software moved",
+    "machine": "The machine moved",
+    "unknown": "What moved is unknown",
+}
 _RUN_FIGURES = {
     "step_time": "{}/step",
     "throughput": "{}",
@@ -53,24 +61,61 @@ def describe_size(change: "Change") -> str:
 def headline(finding: "Finding") -> str:
     change, commit = finding.change, finding.commit
     name = series_name(change.series.probe, change.series.params)
-    return f'{name} is {describe_size(change)} since {commit.sha[:7]} "{commit.subject}"'
+    status = "" if finding.status == "open" else f"[{finding.status}] "
+    opening = f"{status}{name} {'was' if finding.fix else 'is'} {describe_size(change)}"
+    if finding.blame.clears_commit:
+        return (
+            f"{opening} because of the {finding.blame.moved}, not a commit "
+            f"(first seen at {commit.sha[:7]})"
+        )
+    if change.start:
+        return f"{opening} after creeping from {change.start.sha[:7]} to {commit.sha[:7]}"
+    return f'{opening} {"after" if finding.fix else "since"} {commit.sha[:7]} "{commit.subject}"'
 
 
 def details(finding: "Finding") -> list[str]:
-    change, series = finding.change, finding.change.series
+    change, series, blame = finding.change, finding.change.series, finding.blame
     values = " → ".join(quantity(value, series.unit) for value in (change.before, change.after))
     if change.floor:
         values = f"{change.after:.1%}, against a floor of {100 * change.floor:g}%"
     lines = [f"{METRICS[series.metric].label} {values}, on {series.machine}", *change.notes]
-    if change.provisional:
-        lines.append("Provisional: few commits stand on the new level so far.")
-    if finding.unmeasured:
+    if not change.floor:
+        lines.append(f"{_MOVED[blame.moved]}: {blame.reason}.")
+    lines += _standing(finding)
+    if finding.unmeasured and not blame.clears_commit and not change.start:
         lines.append(
             f"Any of the {finding.unmeasured + 1} commits in {change.last.sha[:7]}.."
             f"{change.first.sha[:7]} may be the cause; only the last has a value."
         )
-    if differences := finding.differences:
+    if differences := [each for each in finding.differences if each not in blame.reason]:
         more = len(differences) - _SHOWN_DIFFERENCES
         rest = f"; and {more} more" if more > 0 else ""
         lines.append(f"Also different: {'; '.join(differences[:_SHOWN_DIFFERENCES])}{rest}")
     return lines
+
+
+def _standing(finding: "Finding") -> list[str]:
+    lines = []
+    if finding.change.provisional:
+        advice = " `pacekeeper collect --confirm` settles it." if finding.to_confirm else ""
+        lines.append(f"Provisional: few commits stand on the new level so far.{advice}")
+    if finding.confirmed and (settlement := finding.settlement):
+        low, high = (f"{bound - 1:+.1%}" for bound in settlement.interval)
+        lines.append(f"Confirmed: {settlement.ratio - 1:+.1%} in time ({low} to {high}).")
+    if fix := finding.fix:
+        sha, doubt = fix.commit.sha[:7], " (provisional)" if fix.change.provisional else ""
+        if fix.blame.clears_commit or finding.blame.clears_commit:
+            lines.append(f"Recovered from {sha} on{doubt}.")
+        else:
+            lines.append(f'Fixed by {sha} "{fix.commit.subject}"{doubt}.')
+    if mark := finding.mark:
+        note = f": {mark.note}" if mark.note else "."
+        lines.append(f"Marked as {mark.state} on {mark.made:%Y-%m-%d}{note}")
+    return lines
+
+
+def describe_notice(notice: "Notice") -> str:
+    more = len(notice.probes) - _SHOWN_PROBES
+    probes = ", ".join(notice.probes[:_SHOWN_PROBES]) + (f" and {more} more" if more > 0 else "")
+    kind = "Break" if notice.kind == "break" else "Note"
+    return f"{kind} at {notice.sha[:7]}, for {probes} on {notice.machine}: {notice.text}."

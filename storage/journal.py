@@ -9,9 +9,9 @@ import os
 import sys
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -72,6 +72,10 @@ class Journal:
     def add_run(self, run: Run) -> None:
         sha = run.commit.sha if run.commit else _NO_COMMIT
         self._write(f"{sha[:2]}/{sha[:12]}-{run.id}", Entry(FORMAT, runs=(run,)))
+
+    def add_runs(self, runs: Sequence[Run]) -> None:
+        """Many runs in one file, as from an import. Only the database finds them by commit."""
+        self._write(_dated("batches", datetime.now(UTC)), Entry(FORMAT, runs=tuple(runs)))
 
     def add_sighting(self, sighting: Sighting) -> None:
         self._write(_dated("lines", sighting.seen), Entry(FORMAT, sightings=(sighting,)))

@@ -37,6 +37,8 @@ def rows_of(entry: Entry, seen_runs: set[str]) -> Iterator[tuple[str, Row]]:
             yield "figures", {**vars(result), "run_id": run.id, "params": params}
         if steps := run.measurement.steps:
             yield "step_columns", {**vars(steps), "run_id": run.id}
+        if profile := run.measurement.profile:
+            yield "profiles", {"run_id": run.id, "profile": profile}
 
 
 def _in_utc(time: datetime) -> datetime:

@@ -97,7 +97,8 @@ def _medians(launches: Launches, starts: Indices, counts: Indices) -> Floats:
     if len(starts) == len(launches.values):
         return launches.values
     ordered = launches.values[np.lexsort((launches.values, launches.points))]
-    return ordered[starts + (counts - 1) // 2] / 2 + ordered[starts + counts // 2] / 2
+    medians: Floats = ordered[starts + (counts - 1) // 2] / 2 + ordered[starts + counts // 2] / 2
+    return medians
 
 
 def _run_ids(connection: Connection) -> Objects:

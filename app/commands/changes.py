@@ -11,8 +11,15 @@ from pacekeeper.app.terminal import print_json, progress, say
 from pacekeeper.places import store_folder
 from pacekeeper.units import counted
 
+_SHOWN_NOTICES = 10
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_scope(parser)
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def add_scope(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold",
         type=options.percent,
@@ -21,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the smallest change to flag (default: {100 * DEFAULT_THRESHOLD:g})",
     )
     parser.add_argument("--branch", help="the branch to follow (default: the main one)")
-    parser.add_argument("--json", action="store_true", help="print a JSON list")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
         progress(problem)
     if args.json:
         print_json([_as_json(finding) for finding in overview.findings])
+        for line in _notices(overview):
+            progress(line)
     else:
         show(overview, store)
     return 0
@@ -39,13 +47,15 @@ def run(args: argparse.Namespace) -> int:
 def show(overview: Overview, store: Path) -> None:
     for finding in overview.findings:
         say("\n  ".join([wording.headline(finding), *wording.details(finding)]))
-    if not overview.runs:
+    if not overview.run_count:
         say(f"{store} has no runs. Start with: pacekeeper collect main~20..main -- python train.py")
     elif not overview.findings:
-        measured = {point.sha for series in overview.series for point in series.points}
-        say(f"No changes in the {counted(len(measured), 'measured commit')} of {overview.branch}.")
+        measured = counted(len(overview.measured), "measured commit")
+        say(f"No changes in the {measured} of {overview.branch}.")
         if others := [branch for branch in overview.branches if branch != overview.branch]:
             say(f"With --branch, the store also has: {', '.join(others)}.")
+    for line in _notices(overview):
+        say(line)
     if failed := overview.failures:
         say(
             f"{counted(len(failed), 'run')} failed, the latest at {(failed[0].sha or '')[:7]}. "
@@ -53,14 +63,22 @@ def show(overview: Overview, store: Path) -> None:
         )
 
 
+def _notices(overview: Overview) -> list[str]:
+    lines = [wording.describe_notice(notice) for notice in overview.notices[:_SHOWN_NOTICES]]
+    if (more := len(overview.notices) - _SHOWN_NOTICES) > 0:
+        lines.append(f"Not shown: {counted(more, 'earlier note')} of this kind.")
+    return lines
+
+
 def _as_json(finding: Finding) -> dict[str, Any]:
     change, series = finding.change, finding.change.series
+    mark, settlement = finding.mark, finding.settlement
     return {
         "probe": series.probe,
         "params": series.params,
         "metric": series.metric,
         "machine": series.machine,
-        "commit": change.first.sha,
+        "commit": finding.commit.sha,
         "ratio": change.ratio,
         "regression": change.regression,
         "provisional": change.provisional,
@@ -74,4 +92,20 @@ def _as_json(finding: Finding) -> dict[str, Any]:
         "p_value": change.p_value,
         "notes": change.notes,
         "differences": finding.differences,
+        "creep_start": change.start and change.start.sha,
+        "moved": finding.blame.moved,
+        "evidence": finding.blame.reason,
+        "versions": finding.blame.versions,
+        "commit_cleared": finding.blame.clears_commit,
+        "status": finding.status,
+        "needs_attention": finding.needs_attention,
+        "fixed_by": finding.fix and finding.fix.commit.sha,
+        "mark": mark and _fields(mark, "state", "note", "made"),
+        "confirmed": finding.confirmed,
+        "settlement": settlement
+        and _fields(settlement, "base", "head", "verdict", "ratio", "interval", "made"),
     }
+
+
+def _fields(value: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in names}

@@ -39,7 +39,7 @@ def main() -> None:
     if overview.problems:
         st.warning("Something is left out.")
         st.text("\n".join(overview.problems))
-    if not overview.runs:
+    if not overview.run_count:
         st.info("There are no runs yet. In your project, type this, and they will appear here:")
         st.code("pacekeeper collect main~20..main -- python train.py", language=None)
         return
@@ -61,7 +61,7 @@ def _follow(store: Path) -> None:
 
 def _findings(overview: Overview) -> None:
     regressions = [finding for finding in overview.findings if finding.change.regression]
-    measured = {point.sha for series in overview.series for point in series.points}
+    measured = overview.measured
     scope = counted(len(measured), "measured commit")
     if regressions:
         st.subheader(f"{counted(len(regressions), 'regression')} in {scope}", anchor=False)

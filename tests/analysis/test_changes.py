@@ -3,10 +3,12 @@
 import random
 
 import pytest
+from histories import SHAS, History
 
 from pacekeeper.app import wording
 from pacekeeper.app.overview import read_overview
 from pacekeeper.run import Environment, Workload
+from pacekeeper.storage.journal import Journal
 from projects import made_up_commit, made_up_run, store_line
 
 COMMITS = [made_up_commit(index) for index in range(16)]
@@ -114,3 +116,37 @@ def test_change_from_zero_has_no_percentage(findings):
 def test_evaluation_that_comes_often_enough_to_halve_the_speed_is_flagged(findings):
     (found,) = findings(USUAL, {"values": {**USUAL["values"], "overall_throughput": 4.0}})
     assert (found.change.series.metric, found.commit) == ("overall_throughput", COMMITS[8])
+
+
+def test_zero_then_zero_is_no_change(findings):
+    assert findings({"values": {"bandwidth": 0.0}}, {"values": {"bandwidth": 0.0}}) == []
+
+
+def test_fall_to_zero_and_back_is_fixed_and_has_no_nan(tmp_path):
+    history, rates = History(tmp_path), [5.0] * 5 + [0.0] * 5 + [5.0] * 6
+    runs = [made_up_run(c, {"bandwidth": rate}) for c, rate in zip(COMMITS, rates, strict=True)]
+    Journal(tmp_path).add_runs(runs)
+    history.run("mark", SHAS[10], "accepted")
+    assert [(c["ratio"], c["status"]) for c in history.changes()] == [
+        (0, "fixed"),
+        (None, "accepted"),
+    ]
+    assert "nan" not in history.text().lower()
+
+
+@pytest.mark.parametrize(
+    ("after", "told"),
+    [
+        ({"speed": 50, "definition": "e"}, "the probe's command or configuration changed"),
+        (
+            {"speed": 100},
+            "workload changed (samples per step 320 → 8, minibatches per step 40",
+        ),
+    ],
+)
+def test_break_is_shown_and_is_no_regression(tmp_path, after, told):
+    history = History(tmp_path)
+    history.measure(range(8), 100, workload=Workload("model input", (8, 16), 100, 40, 320))
+    history.measure(range(8, 16), **after)
+    assert history.changes() == []
+    assert f"Break at {SHAS[8][:7]}, for train on box: {told}" in history.text()
