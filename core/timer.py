@@ -98,8 +98,12 @@ class _HostClock:
     def wait(self, mark: Any) -> None:
         pass
 
-    def between(self, start: Any, end: Any) -> float:
-        return float(end - start)
+    def between(self, marks: list[Any]) -> list[float]:
+        return [end - start for start, end in zip(marks, marks[1:])]
+
+    def quick_mark(self) -> Callable[[], Any]:
+        """As `mark`, for the next steps of a loop that has settled on its stream."""
+        return self.mark
 
     def peak_memory(self) -> int:
         # On Linux getrusage's peak survives exec, so it may be that of the launching process.
@@ -144,14 +148,25 @@ class _TorchClock(_HostClock):
     def wait(self, mark: Any) -> None:
         mark.synchronize()
 
-    def between(self, start: Any, end: Any) -> float:
-        self._spare.append(start)
+    def between(self, marks: list[Any]) -> list[float]:
+        self._spare += marks[:-1]
         try:
-            return self._elapsed(start, end) / 1e3
+            return [ms / 1e3 for ms in map(self._elapsed, marks, marks[1:])]
         except RuntimeError:
-            start.synchronize()
-            end.synchronize()
-            return self._elapsed(start, end) / 1e3
+            for mark in marks:
+                mark.synchronize()
+            return [ms / 1e3 for ms in map(self._elapsed, marks, marks[1:])]
+
+    def quick_mark(self) -> Callable[[], Any]:
+        stream, record, spare = self._cuda.current_stream(self.device), self._record, self._spare
+
+        def mark() -> Any:
+            if not spare:
+                return self.mark()
+            record(event := spare.pop(), stream)
+            return event
+
+        return mark
 
     def peak_memory(self) -> int:
         return int(self._cuda.max_memory_allocated(self.device))
@@ -176,8 +191,8 @@ class _CupyClock(_HostClock):
     def wait(self, mark: Any) -> None:
         mark.synchronize()
 
-    def between(self, start: Any, end: Any) -> float:
-        return float(self._cupy.cuda.get_elapsed_time(start, end)) / 1e3
+    def between(self, marks: list[Any]) -> list[float]:
+        return [ms / 1e3 for ms in map(self._cupy.cuda.get_elapsed_time, marks, marks[1:])]
 
     def peak_memory(self) -> int:
         return int(self._cupy.get_default_memory_pool().total_bytes())
@@ -407,7 +422,7 @@ class StepTimer:
         if not finished:
             return
         marks = [self._last_mark, *(pending.popleft() for _ in range(finished))]
-        times = list(map(clock.between, marks, marks[1:]))
+        times = clock.between(marks)
         counts = [self._next_counts() for _ in times]
         self._last_mark = marks[-1]
         self._kept.extend(zip(times, counts))

@@ -48,7 +48,7 @@ class OptimizerTimer(StepTimer):
         self._discoveries, self._wants_discovery = 0, True
         self._discovered_in = 0
         # The optimizer whose next step is known to be a plain boundary, if there is one.
-        self._steady = 0
+        self._steady, self._quick_mark = 0, self._mark
         # While a CUDA graph is captured: the optimizers that stepped in it.
         self._captured: list[int] | None = None
 
@@ -69,7 +69,7 @@ class OptimizerTimer(StepTimer):
             try:
                 if id(optimizer) == self._steady:
                     # `_boundary`, written out to save a call.
-                    keep(self._mark())
+                    keep(self._quick_mark())
                     note(STEP)
                     tally.forwarded = False
                     self._count += 1
@@ -95,6 +95,7 @@ class OptimizerTimer(StepTimer):
             self._stop()
         else:
             super()._catch_up()
+            self._quick_mark = self._clock.quick_mark()
 
     def _stop(self) -> None:
         super()._stop()
@@ -126,6 +127,7 @@ class OptimizerTimer(StepTimer):
         elif self._stepped(key) and trusted and self.enabled and not self._discovery:
             # The step after a discovery is the first in which the model is followed.
             self._steady = key if self._count > self._discovered_in else 0
+            self._quick_mark = self._clock.quick_mark()
 
     def _stepped(self, key: int) -> bool:
         """Whether this ended a step."""
