@@ -1,6 +1,7 @@
 """The DuckDB file that follows the journal and answers every query."""
 
 import contextlib
+import gc
 import hashlib
 import os
 import tempfile
@@ -110,7 +111,12 @@ class Database:
     def _load(self, writer: Connection, names: list[str]) -> None:
         """Through JSON Lines files: DuckDB reads those in bulk, and takes single rows slowly."""
         seen: set[str] = set()
+        encoder = msgspec.json.Encoder()
         with contextlib.ExitStack() as stack:
+            if gc.isenabled():
+                # An import makes millions of objects and no cycle, and would be scanned for some.
+                gc.disable()
+                stack.callback(gc.enable)
             staged: dict[str, IO[bytes]] = {
                 table: stack.enter_context(tempfile.NamedTemporaryFile()) for table in _TABLES
             }
@@ -120,9 +126,8 @@ class Database:
                 except UnreadableEntry as error:
                     self.problems.append(str(error))
                     continue
-                staged["journal_entries"].write(msgspec.json.encode({"entry": name}) + b"\n")
-                for table, row in rows_of(entry, seen):
-                    staged[table].write(msgspec.json.encode({**row, "entry": name}) + b"\n")
+                for table, rows in rows_of(entry, name, seen).items():
+                    staged[table].write(encoder.encode_lines(rows))
             for table, file in staged.items():
                 if not file.tell():
                     continue

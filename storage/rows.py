@@ -1,12 +1,12 @@
 """A journal entry as rows of the tables in schema.sql."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
 
-from pacekeeper.run import Run, Workload
+from pacekeeper.run import Result, Run, Workload
 from pacekeeper.storage.journal import Entry
 
 Row = dict[str, Any]
@@ -19,26 +19,39 @@ _COPIED = (
 )
 
 
-def rows_of(entry: Entry, seen_runs: set[str]) -> Iterator[tuple[str, Row]]:
-    """Pairs of table and row. A run in `seen_runs` came in another file, and counts once."""
-    for sighting in entry.sightings:
-        yield "sightings", vars(sighting)
-    for mark in entry.marks:
-        yield "marks", {"made": _in_utc(mark.made), "mark": mark}
-    for settlement in entry.settlements:
-        yield "settlements", {"made": _in_utc(settlement.made), "settlement": settlement}
-    for run in entry.runs:
-        if run.id in seen_runs:
-            continue
-        seen_runs.add(run.id)
-        yield "runs", _run_row(run)
-        for result in run.measurement.results:
-            params = msgspec.json.format(_SORTED.encode(result.params), indent=0).decode()
-            yield "figures", {**vars(result), "run_id": run.id, "params": params}
-        if steps := run.measurement.steps:
-            yield "step_columns", {**vars(steps), "run_id": run.id}
-        if profile := run.measurement.profile:
-            yield "profiles", {"run_id": run.id, "profile": profile}
+def rows_of(entry: Entry, name: str, seen_runs: set[str]) -> dict[str, list[Row]]:
+    """By table. A run in `seen_runs` came in another file, and counts once."""
+    runs = {run.id: run for run in entry.runs if run.id not in seen_runs}
+    seen_runs.update(runs)
+    found = {run_id: run.measurement for run_id, run in runs.items()}
+    rows: dict[str, list[Row]] = {
+        "journal_entries": [{}],
+        "sightings": [dict(vars(sighting)) for sighting in entry.sightings],
+        "marks": [{"made": _in_utc(mark.made), "mark": mark} for mark in entry.marks],
+        "settlements": [{"made": _in_utc(s.made), "settlement": s} for s in entry.settlements],
+        "runs": [_run_row(run) for run in runs.values()],
+        "figures": [_figure_row(key, r) for key, each in found.items() for r in each.results],
+        "step_columns": [
+            {**vars(each.steps), "run_id": key} for key, each in found.items() if each.steps
+        ],
+        "profiles": [
+            {"run_id": key, "profile": each.profile} for key, each in found.items() if each.profile
+        ],
+    }
+    for row in chain.from_iterable(rows.values()):
+        row["entry"] = name
+    return rows
+
+
+def _figure_row(run_id: str, result: Result) -> Row:
+    return {
+        "run_id": run_id,
+        "params": msgspec.json.format(_SORTED.encode(result.params), indent=0).decode(),
+        "metric": result.metric,
+        "unit": result.unit,
+        "value": result.value,
+        "samples": result.samples,
+    }
 
 
 def _in_utc(time: datetime) -> datetime:
