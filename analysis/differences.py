@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from pacekeeper.run import Environment, Workload
+from pacekeeper.run import Environment, Machine, Run, Workload
+from pacekeeper.units import size
 
 
 def environment_differences(before: Environment, after: Environment) -> list[str]:
@@ -13,6 +14,34 @@ def environment_differences(before: Environment, after: Environment) -> list[str
         for side in (before, after)
     ]
     return [*versions, *_differences(before.settings, after.settings), *_differences(*state)]
+
+
+def machine_differences(before: Machine, after: Machine) -> list[str]:
+    def facts(machine: Machine) -> dict[str, object]:
+        gpus = f"{machine.gpu_count}× " if machine.gpu_count > 1 else ""
+        known = {
+            "GPU": machine.gpu and gpus + machine.gpu,
+            "CPU": machine.cpu,
+            "memory": machine.memory and size(machine.memory),
+        }
+        return {name: value for name, value in known.items() if value}
+
+    return _differences(facts(before), facts(after))
+
+
+def run_differences(before: Run, after: Run) -> list[str]:
+    """All that two runs differed in, beside their code."""
+    one, other = before.measurement, after.measurement
+    commands = _differences({"command": before.command}, {"command": after.command})
+    shapes = [(side.workload or Workload()).input_shape for side in (one, other)]
+    inputs = [{"input shape": "×".join(map(str, shape or ()))} for shape in shapes]
+    return [
+        *machine_differences(before.machine, after.machine),
+        *commands,
+        *workload_differences(one.workload or Workload(), other.workload or Workload()),
+        *(_differences(*inputs) if all(shapes) else ()),
+        *environment_differences(one.environment, other.environment),
+    ]
 
 
 def workload_differences(before: Workload, after: Workload) -> list[str]:

@@ -2,8 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import asdict
 
+from pacekeeper.analysis.causes.explaining import Cause
 from pacekeeper.analysis.comparison import Comparison
+from pacekeeper.app.report.building import Report, build_report
+from pacekeeper.app.report.markdown import as_markdown
+from pacekeeper.app.report.text import as_text
 from pacekeeper.app.terminal import print_json, say
 from pacekeeper.collectors.repository import Repository
 
@@ -18,21 +23,34 @@ def show(
     comparisons: Sequence[Comparison], repository: Repository | None, args: argparse.Namespace
 ) -> int:
     """Returns the exit status: 1 if any comparison is slower."""
-    rows = [
-        {
-            "probe": one.probe,
-            "verdict": one.verdict,
-            "ratio": one.estimate.ratio,
-            "interval": [one.estimate.low, one.estimate.high],
-            "causes": [],
-            "method": one.method,
-            "notes": one.notes,
-        }
-        for one in comparisons
-    ]
+    return show_reports([build_report(one, repository) for one in comparisons], args)
+
+
+def show_reports(reports: Sequence[Report], args: argparse.Namespace) -> int:
     if args.json:
-        print_json(rows)
-    else:
-        for row in rows:
-            say(f"{row['probe']}: {row['verdict']} {row['ratio']} {row['interval']}")
-    return int(any(one.verdict == "slower" for one in comparisons))
+        print_json([as_json(report) for report in reports])
+    elif reports:
+        say("\n\n".join(map(as_markdown if args.markdown else as_text, reports)))
+    return int(any(report.verdict == "slower" for report in reports))
+
+
+def as_json(report: Report) -> dict[str, object]:
+    """For `print_json`. Times are in seconds, for one step."""
+    return asdict(report) | {"causes": [_cause_as_json(cause) for cause in report.causes]}
+
+
+def _cause_as_json(cause: Cause) -> dict[str, object]:
+    location, source = cause.location, cause.location.source
+    return {
+        "kind": cause.kind,
+        "summary": cause.summary if cause.seconds > 0 else f"Only in the base: {cause.summary}",
+        "file": source and source.file,
+        "line": source and source.line,
+        "text": source and source.text,
+        "touched": location.edit and location.edit != "untouched",
+        "by_elimination": location.by_elimination,
+        "spent_at": location.spent_at and asdict(location.spent_at),
+        "seconds": cause.seconds,
+        "evidence": cause.evidence,
+        "advice": cause.advice,
+    }

@@ -2,25 +2,31 @@
 
 import dataclasses
 import itertools
+import json
 import os
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pacekeeper import timer
 from pacekeeper.analysis.training import Timing, summarise
-from pacekeeper.collectors import failures, shell
+from pacekeeper.collectors import agent, failures, shell
 from pacekeeper.collectors.hardware import GpuWatch, gpus_for, system_software
 from pacekeeper.collectors.processes import Exit
 from pacekeeper.collectors.reports import Report, all_done, read_reports
+from pacekeeper.collectors.traces.launched import profile_from
 from pacekeeper.collectors.workspace import Workspace
 from pacekeeper.config import Device
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Environment, Failure, Measurement, Params, Result
 from pacekeeper.units import counted
+
+# The user's way to switch profiling off for every launch.
+PROFILE_SWITCH = "PACEKEEPER_PROFILE"
 
 
 @dataclass(frozen=True)
@@ -86,9 +92,14 @@ def _harmless(env: dict[str, str], command: str, scratch: Path) -> dict[str, str
 
 def timed_env(site: Site, boot: Path, command: str, scratch: Path, reports: Path) -> dict[str, str]:
     """The variables of a launch whose timers report into `reports`."""
-    return _harmless(launch_env(site, boot, scratch), command, scratch) | {
-        timer.OUTPUT: str(reports)
-    }
+    env = _harmless(launch_env(site, boot, scratch), command, scratch)
+    env[timer.OUTPUT] = str(reports)
+    if site.profile and env.get(PROFILE_SWITCH, "").lower() not in ("off", "0", "false", "no"):
+        redirect = json.loads(env.get(agent.REDIRECT, "{}"))
+        env[agent.PROFILE_ROOT] = redirect.get("checkout") or str(site.folder.resolve())
+        if site.trace:
+            env[agent.TRACE] = str(site.trace)
+    return env
 
 
 def measure_command(
@@ -113,11 +124,25 @@ def measure_command(
         ended = workspace.supervisor.run(shell.expand(command), site.folder, env, timeout, finished)
         reports = read_reports(folder)
         found = measurement_from(reports, watch, site.device, started, steps, batch_size)
-    return unless_failed(found, ended, timeout)
+    if site.trace and not site.trace.exists():
+        found = _noted(
+            found, "No trace was kept: torch's profiler saw no step after the timed ones."
+        )
+    return unless_failed(found, ended, timeout, reports)
 
 
-def unless_failed(found: Measurement, ended: Exit, timeout: float) -> Measurement:
-    failure = failures.failure_of(ended, timeout) or found.failure
+def _noted(found: Measurement, note: str) -> Measurement:
+    return dataclasses.replace(found, notes=(*found.notes, note))
+
+
+def unless_failed(
+    found: Measurement, ended: Exit, timeout: float, reports: Sequence[Report] = ()
+) -> Measurement:
+    """`reports` tell whether the timed steps were in by then, which a later crash leaves good."""
+    failure = failures.failure_of(ended, timeout)
+    if failure and not found.failure and reports and reports[0].fields.get("timed"):
+        return _noted(found, f"The launch failed ({failure.kind}) after its timed steps.")
+    failure = failure or found.failure
     if failure:
         failure = dataclasses.replace(failure, output=ended.output)
         return Measurement(environment=found.environment, failure=failure)
@@ -160,12 +185,15 @@ def measurement_from(
         Result("peak_memory", "B", reports[0].peak_memory),
         Result("time_to_first_step", "s", fields["first_step_at"] - started),
     )
+    times = next(result.samples for result in training.results if result.metric == "step_time")
+    profile, profile_notes = profile_from(reports[0], fmean(times))
     return Measurement(
         results=tuple(dataclasses.replace(result, params=params) for result in results),
         steps=training.steps,
         workload=training.workload,
         environment=environment,
-        notes=(*training.notes, *_notes(reports, environment)),
+        notes=(*training.notes, *_notes(reports, environment), *profile_notes),
+        profile=profile,
     )
 
 

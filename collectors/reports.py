@@ -1,6 +1,7 @@
 """Read what the timers of a launch wrote: JSON lines, one file for each timer."""
 
 import json
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,11 +38,19 @@ def read_reports(folder: Path) -> list[Report]:
 
 def all_done(folder: Path) -> bool:
     """Whether the asked steps are in: from one timer, or from every rank on this node."""
+    if any(map(_overdue, folder.glob("steps-*.patience"))):
+        return True
     done = [_start(path.with_suffix(".jsonl")) for path in folder.glob("steps-*.done")]
     if not done or any(start["world_size"] == 1 for start in done):
         return bool(done)
     started = [_start(path) for path in folder.glob("steps-*.jsonl")]
     return {start.get("rank") for start in started} == {start["rank"] for start in done}
+
+
+def _overdue(patience: Path) -> bool:
+    """Whether profiling has outlasted the time that it named. The timed steps are in by then."""
+    until = patience.read_text()
+    return until.endswith("\n") and time.time() > float(until)
 
 
 def _start(path: Path) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Make a run out of a measurement. Every run passes through here, and loses its secrets."""
 
 import dataclasses
+import functools
 import os
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pacekeeper.redaction import Redactor
 from pacekeeper.run import Commit, Machine, Measurement, Run
@@ -29,6 +31,7 @@ def new_run(
     """`other_commands` are those that ran before it, whose secrets its output may repeat."""
     redactor = Redactor(os.environ, f"{command}\n{other_commands}\n{remote}")
 
+    @functools.cache
     def clean(text: str) -> str:
         # Bytes that are no UTF-8 reach Python as surrogates, which JSON cannot hold.
         return redactor(text).encode(errors="replace").decode()
@@ -42,6 +45,13 @@ def new_run(
     if failure:
         message, output = clean(failure.message), clean(failure.output)
         failure = dataclasses.replace(failure, message=message, output=output)
+    measurement = dataclasses.replace(
+        measurement,
+        environment=environment,
+        failure=failure,
+        notes=tuple(map(clean, measurement.notes)),
+        profile=measurement.profile and _cleaned(measurement.profile, clean),
+    )
     return Run(
         id=uuid.uuid4().hex[:16],
         probe=clean(probe),
@@ -52,9 +62,20 @@ def new_run(
         machine=machine,
         started=started,
         seconds=(datetime.now(UTC) - started).total_seconds(),
-        measurement=dataclasses.replace(measurement, environment=environment, failure=failure),
+        measurement=measurement,
         attempt=attempt,
         asked_steps=asked_steps,
         remote=remote and clean(remote),
         in_series=in_series,
     )
+
+
+def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+    """A frozen value with every text in it cleaned."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, tuple):
+        return tuple(_cleaned(item, clean) for item in value)
+    if hasattr(value, "__dataclass_fields__"):
+        return type(value)(*(_cleaned(item, clean) for item in vars(value).values()))
+    return value

@@ -55,6 +55,7 @@ class Operator:
     # The tensors of its largest call.
     dtype: str = ""
     shapes: tuple[tuple[int, ...], ...] = ()
+    channels_last: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ def apart_from_the_user(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("PACEKEEPER_", "GIT_"))]:
             patch.delenv(name)
+        # Tests of profiling switch it on again.
+        patch.setenv("PACEKEEPER_PROFILE", "off")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

@@ -9,13 +9,17 @@ import functools
 import json
 import os
 import sys
+from collections.abc import Generator
 from typing import Any
 
-from pacekeeper.collectors.agent import facts, imports, turns
+from pacekeeper.collectors.agent import counters, facts, imports, turns
 from pacekeeper.timer import OUTPUT, StepTimer
 
 # JSON with the arguments of `imports.Redirect`. `record` runs in place, and leaves it unset.
 REDIRECT = "PACEKEEPER_REDIRECT"
+# Set where further steps are to be profiled: the folder of the user's code, and a .json.gz in
+# which to keep the trace.
+PROFILE_ROOT, TRACE = "PACEKEEPER_PROFILE_ROOT", "PACEKEEPER_TRACE"
 
 
 def start() -> None:
@@ -28,11 +32,23 @@ def start() -> None:
         StepTimer._describe = facts.describe
         if turns.REQUESTS in os.environ:
             StepTimer._wait_for_turn = turns.wait_for_turn
+        if PROFILE_ROOT in os.environ:
+            StepTimer._epilogue = _profile
         sys.meta_path.insert(0, imports.AfterImport("torch", _watch_torch))
+
+
+def _profile(timer: StepTimer) -> Generator[None, None, None]:
+    from pacekeeper.collectors.agent.profiling import profile_further_steps
+
+    return profile_further_steps(timer, os.environ[PROFILE_ROOT], os.environ.get(TRACE))
 
 
 def _watch_torch() -> None:
     """The hooks need dynamo, whose import takes seconds. Any optimizer imports it anyway."""
+    if PROFILE_ROOT in os.environ:
+        from pacekeeper.collectors.agent.operators import Recorder
+
+        Recorder.watch_script()
     optimizer = sys.modules["torch"].optim.Optimizer
     construct = optimizer.__init__
     timer: Any = None
@@ -54,6 +70,8 @@ def _start_timer() -> StepTimer | None:
     try:
         from pacekeeper.collectors.agent.boundaries import OptimizerTimer
 
+        if PROFILE_ROOT in os.environ:
+            counters.watch_compiler()
         return OptimizerTimer()
     except Exception as error:
         version = sys.modules["torch"].__version__

@@ -1,0 +1,113 @@
+"""What a rule is given, and what it answers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pacekeeper.analysis.causes.ledger import Entry, Part, make_ledger
+from pacekeeper.analysis.causes.sides import Side, match_lines
+from pacekeeper.profile import Operator
+from pacekeeper.units import quantity
+
+PRODUCT = re.compile(r"aten::((add|b|badd?b)?mm_?|_addmm_activation|_scaled_mm|mkldnn_linear\w*)")
+CONVOLUTION = re.compile(r"aten::\w*conv(olution|_depthwise|\dd)\w*")
+FUSED_ATTENTION = re.compile(
+    r"aten::_scaled_dot_product_(?!attention_math)\w+|.*[Ff]lash_?[Aa]tt.*"
+)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    kind: str
+    # What is so at the head, and was not at the base.
+    summary: str
+    # The entries that it accounts for. No later rule gets them.
+    entries: Sequence[Entry]
+    evidence: Sequence[str] = ()
+    advice: str = ""
+    # The lines that show it, where those are not the entries' lines.
+    lines: Sequence[int] = ()
+    # What a line that brings this about may hold. It only picks among the diff's lines.
+    clue: str = ""
+    # Whether it is set up in one place and paid for in others.
+    is_setting: bool = False
+    # False where the measurements show nothing that the code does differently.
+    blames_code: bool = True
+
+
+class Case:
+    def __init__(self, base: Side, head: Side) -> None:
+        self.base, self.head = base, head
+        self.extra = head.step - base.step
+        self.lines = match_lines(base.profile, head.profile)
+        self.ledger = make_ledger(base, head, self.lines)
+        self.on_gpu = any(entry.before.device or entry.after.device for entry in self.ledger)
+        self._claimed: set[Entry] = set()
+
+    def claim(self, entries: Iterable[Entry]) -> None:
+        self._claimed.update(entries)
+
+    def open(self, *parts: Part, at: Iterable[int] | None = None) -> list[Entry]:
+        """The entries that no rule has claimed, of these parts and lines, or of all."""
+        lines = None if at is None else set(at)
+        return [
+            entry
+            for entry in self.ledger
+            if entry not in self._claimed
+            and (not parts or entry.part in parts)
+            and (lines is None or entry.line in lines)
+        ]
+
+    def operators(self, *patterns: re.Pattern[str]) -> list[Entry]:
+        return [e for e in self.open("operators") if any(p.fullmatch(e.name) for p in patterns)]
+
+    def setting(self, name: str) -> tuple[object, object]:
+        return self.base.environment.settings.get(name), self.head.environment.settings.get(name)
+
+    def changed(self, *settings: str) -> list[str]:
+        """Those of the settings that differ, in words."""
+        pairs = ((name, *self.setting(name)) for name in settings)
+        return [f"{name} {old} → {new}" for name, old, new in pairs if old != new]
+
+    def counter(self, name: str) -> tuple[float, float]:
+        return self.base.profile.counters.get(name, 0), self.head.profile.counters.get(name, 0)
+
+    def newly_calling(self, ending: str) -> list[int]:
+        """The lines that call a library function more often than they did."""
+        found = []
+        for at, line in self.lines.after.items():
+            old = self.lines.before.get(at)
+            if any(name.endswith(ending) for name in line.calls):
+                did = old and any(name.endswith(ending) for name in old.calls)
+                found += [] if did and old and line.hits < 1.2 * old.hits else [at]
+        return found
+
+
+def shift(label: str, values: tuple[float, float], unit: str = "") -> str:
+    """A figure before and after: "kernels a step 12 → 340"."""
+    shown = (quantity(v, unit) if unit else f"{round(v, 2 if v < 10 else 0):,g}" for v in values)
+    return "{} {} → {}".format(label, *shown)
+
+
+def host_times(entries: Sequence[Entry]) -> tuple[float, float]:
+    return sum(e.before.host for e in entries), sum(e.after.host for e in entries)
+
+
+def times(entries: Sequence[Entry]) -> tuple[float, float]:
+    """On the GPU where they ran there, else on the host."""
+    device = sum(e.before.device for e in entries), sum(e.after.device for e in entries)
+    return device if any(device) else host_times(entries)
+
+
+def largest(entries: Iterable[Entry]) -> Entry:
+    return max(entries, key=lambda entry: entry.extra)
+
+
+def shapes_of(entry: Entry) -> tuple[str, str]:
+    """The inputs of its largest call, before and after."""
+
+    def written(rows: Sequence[Operator]) -> str:
+        shapes = max(rows, key=lambda row: row.work).shapes if rows else ()
+        return ", ".join("×".join(map(str, shape)) for shape in shapes)
+
+    return written(entry.before.rows), written(entry.after.rows)

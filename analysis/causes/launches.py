@@ -1,0 +1,50 @@
+"""The two sides of a comparison of launches, each with the profile that stands for it."""
+
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from pacekeeper.analysis.causes.sides import Side
+from pacekeeper.analysis.comparison import Comparison
+from pacekeeper.run import Run, Workload
+
+
+def profiled_run(runs: Sequence[Run]) -> Run | None:
+    """Of those with the fullest profile, the one nearest to the usual speed."""
+    usual = median(map(mean_step, runs))
+
+    def fitness(run: Run) -> tuple[bool, float]:
+        profile = run.measurement.profile
+        return bool(profile and profile.operators), -abs(mean_step(run) - usual)
+
+    return max((run for run in runs if run.measurement.profile), key=fitness, default=None)
+
+
+def sides_of(comparison: Comparison) -> tuple[Side, Side] | None:
+    """None where a side has no profile. Their steps differ by just the comparison's ratio."""
+    base, head = profiled_run(comparison.base), profiled_run(comparison.head)
+    if not (base and head):
+        return None
+    step = fmean(map(mean_step, comparison.head))
+    base_step = step / comparison.estimate.ratio
+    work = base_step / fmean(map(mean_step, comparison.base))
+    before, after = (run.measurement.workload or Workload() for run in (base, head))
+    counts = [(side.samples, side.minibatches, side.input_shape) for side in (before, after)]
+    return _side(base, base_step, 1.0 if counts[0] == counts[1] else work), _side(head, step, 1.0)
+
+
+def mean_step(run: Run) -> float:
+    return fmean(_step_times(run))
+
+
+def _step_times(run: Run) -> tuple[float, ...]:
+    result = next(result for result in run.measurement.results if result.metric == "step_time")
+    return result.samples or (result.value,)
+
+
+def _side(run: Run, step: float, work: float) -> Side:
+    found = run.measurement
+    assert found.profile
+    workload = found.workload or Workload()
+    return Side(
+        found.profile, step, work, _step_times(run), found.environment, workload, run.machine
+    )

@@ -1,0 +1,237 @@
+"""Divide the extra time of a step among lines and operators, so that the entries add up to it.
+
+A GPU and its host work side by side. So an entry's `extra` is not its growth, but the part of
+its growth that the step had to wait for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import Any, Literal
+
+from pacekeeper.analysis.causes.sides import Lines, Side
+from pacekeeper.profile import Line, Profile
+
+Part = Literal[
+    "operators",
+    "copies",
+    "waits",
+    "data",
+    "python",
+    "garbage",
+    "compiling",
+    "allocator",
+    "unexplained",
+]
+
+# Lines are scaled to the timed steps, but up only this far: beyond it they have missed something.
+_MOST_STRETCH = 1.3
+# Growth by this factor is no noise.
+CLEAR_GROWTH = 1.5
+# With the GPU this busy, the host waits for it, if only in a full queue of launches.
+_GPU_BOUND = 0.8
+# An operator with this share of the step tells how fast the host was, among this many.
+_SIZABLE, _ENOUGH_WITNESSES = 0.005, 5
+
+
+@dataclass
+class Amount:
+    """One side of an entry."""
+
+    host: float = 0.0
+    device: float = 0.0
+    # The profile's operators, copies or stalls behind it.
+    rows: list[Any] = field(default_factory=list)
+
+    def total(self, figure: str) -> float:
+        return float(sum(getattr(row, figure) for row in self.rows))
+
+
+@dataclass(eq=False)
+class Entry:
+    part: Part
+    line: int
+    # An operator's name and phase, or a copy's direction.
+    name: str = ""
+    phase: str = ""
+    before: Amount = field(default_factory=Amount)
+    after: Amount = field(default_factory=Amount)
+    host_extra: float = 0.0
+    device_extra: float = 0.0
+
+    @property
+    def extra(self) -> float:
+        return self.host_extra + self.device_extra
+
+    def grew(self, figure: str, factor: float = 1.1) -> bool:
+        return self.after.total(figure) > factor * self.before.total(figure)
+
+
+def extra_of(entries: Iterable[Entry]) -> float:
+    return sum(entry.extra for entry in entries)
+
+
+def totals(entries: Sequence[Entry], figure: str) -> tuple[float, float]:
+    """The sum of a figure of the rows, before and after."""
+    return sum(e.before.total(figure) for e in entries), sum(e.after.total(figure) for e in entries)
+
+
+def make_ledger(base: Side, head: Side, lines: Lines) -> list[Entry]:
+    entries: dict[tuple[Part, int, str, str], Entry] = {}
+    # A line that only one side's profiler saw cannot be compared in its parts.
+    blind = {
+        at
+        for at in lines.before.keys() & lines.after.keys()
+        if not (lines.before[at].profiled and lines.after[at].profiled)
+    }
+    if not (base.profile.profiled_steps and head.profile.profiled_steps):
+        blind = lines.before.keys() | lines.after.keys()
+    for side, positions, when in ((base, lines.of_base, "before"), (head, lines.after, "after")):
+        for key, amount in _amounts(side, list(positions), blind).items():
+            setattr(entries.setdefault(key, Entry(*key)), when, amount)
+    ledger = list(entries.values())
+    if any(entry.before.device or entry.after.device for entry in ledger):
+        _share_out(ledger, base, head, lines)
+    else:
+        drift = _drift(ledger, base.step, head.step)
+        for entry in ledger:
+            entry.host_extra = entry.after.host - drift * entry.before.host
+    rest = head.step - base.step - extra_of(ledger)
+    return [*ledger, Entry("unexplained", 0, host_extra=rest)]
+
+
+def _drift(ledger: list[Entry], base_step: float, head_step: float) -> float:
+    """The factor by which unchanged operators slowed down alike. No line is to blame for that."""
+    factors = [
+        entry.after.host / entry.before.host
+        for entry in ledger
+        if entry.part == "operators" and entry.before.host > _SIZABLE * base_step
+        if entry.after.rows and not (entry.grew("count") or entry.grew("work"))
+    ]
+    if len(factors) < _ENOUGH_WITNESSES:
+        return 1.0
+    least, most = sorted((1.0, head_step / base_step))
+    return min(max(median(factors), least), most)
+
+
+def _amounts(
+    side: Side, positions: list[int], blind: set[int]
+) -> dict[tuple[Part, int, str, str], Amount]:
+    profile = side.profile
+    amounts: dict[tuple[Part, int, str, str], Amount] = defaultdict(Amount)
+    scale = min(side.step / profile.step, _MOST_STRETCH * side.work) if profile.step else 0.0
+    # The profiler does not slow kernels, but its few steps may be longer than the usual one.
+    on_device = min(side.work, side.step / profile.gpu_busy) if profile.gpu_busy else 0.0
+    rates, waited = _rates(profile, positions, blind)
+    left = [_plain_seconds(line) for line in profile.lines]
+
+    def book(key: tuple[Part, int, str, str], row: Any, at: int, host: float, gpu: float) -> None:
+        if positions[at] not in blind:
+            left[at] -= host
+            amounts[key].host += host * scale
+            amounts[key].device += gpu * on_device
+            amounts[key].rows.append(row)
+
+    for op in profile.operators:
+        if op.phase != "data":
+            key = positions[op.line], op.name, op.phase
+            row = replace(op, work=op.work * side.work, ran_at=positions[op.ran_at])
+            book(("operators", *key), row, op.ran_at, op.host * rates[op.ran_at], op.device)
+    for copy in profile.copies:
+        scaled = replace(copy, bytes=copy.bytes * side.work, seconds=copy.seconds * side.work)
+        book(
+            ("copies", positions[copy.line], copy.direction, ""), scaled, copy.line, 0, copy.seconds
+        )
+    for stall in profile.stalls:
+        at = stall.line
+        if stall.kind == "wait":
+            book(("waits", positions[at], "", ""), stall, at, stall.seconds * waited[at], 0)
+        else:
+            book(("allocator", positions[at], "", ""), stall, at, stall.seconds * rates[at], 0)
+    for at, line in enumerate(profile.lines):
+        parts: dict[Part, float] = {
+            "python": max(0.0, left[at]),
+            "data": line.data,
+            "garbage": line.garbage,
+            "compiling": line.compiling,
+        }
+        for part, seconds in parts.items():
+            if seconds:
+                amounts[part, positions[at], "", ""].host += seconds * scale
+    return amounts
+
+
+def _plain_seconds(line: Line) -> float:
+    return max(0.0, line.seconds - line.data - line.garbage - line.compiling)
+
+
+def _rates(
+    profile: Profile, positions: list[int], blind: set[int]
+) -> tuple[list[float], list[float]]:
+    """For each line, what turns the profiler's times of work, and of waits, into plain ones."""
+    waits, work = [0.0] * len(positions), [0.0] * len(positions)
+    for stall in profile.stalls:
+        (waits if stall.kind == "wait" else work)[stall.line] += stall.seconds
+    for op in profile.operators:
+        work[op.ran_at] += op.host * (op.phase != "data")
+    rates, waited = [], []
+    for at, line in enumerate(profile.lines):
+        plain = _plain_seconds(line)
+        working = max(work[at], line.profiled - waits[at] - line.garbage - line.compiling)
+        # A slower host waits less, so it is the work that carries over, and never grown.
+        worked = min(plain, working) if waits[at] else plain
+        rates.append(worked / working if working else 0.0)
+        waited.append((plain - worked) / waits[at] if waits[at] else 0.0)
+    return rates, waited
+
+
+def is_new_wait(entry: Entry) -> bool:
+    return entry.part == "waits" and entry.grew("count", 1.2)
+
+
+def _share_out(ledger: list[Entry], base: Side, head: Side, lines: Lines) -> None:
+    extra = head.step - base.step
+    grown = sum(entry.after.device - entry.before.device for entry in ledger)
+    if grown > 0:
+        felt = min(grown, _waiting(head, [e.after for e in ledger if e.part == "waits"]))
+        felt = min(felt, max(extra, 0.0))
+    else:
+        felt = max(grown, -_waiting(base, [e.before for e in ledger if e.part == "waits"]))
+    for entry in ledger:
+        entry.device_extra = (entry.after.device - entry.before.device) * (felt / (grown or 1))
+
+    def is_clear(entry: Entry) -> bool:
+        # A shrinking line may just have stopped waiting in a full queue.
+        gone = entry.line not in lines.after or (entry.before.rows and not entry.after.rows)
+        return bool(gone) or entry.after.host > CLEAR_GROWTH * entry.before.host
+
+    working = [entry for entry in ledger if entry.part != "waits"]
+    rest = extra - felt
+    rest -= _grant([entry for entry in working if is_clear(entry)], rest)
+    # A new wait costs what the two could do side by side before, however long it lasts.
+    before, after = totals([entry for entry in ledger if entry.part == "waits"], "count")
+    waits = [entry for entry in ledger if is_new_wait(entry)] if after > before else []
+    if waits and rest > 0:
+        sizes = [max(entry.after.host - entry.before.host, 1e-9) for entry in waits]
+        for entry, size in zip(waits, sizes, strict=True):
+            entry.host_extra = rest * size / sum(sizes)
+    else:
+        _grant([entry for entry in working if not is_clear(entry)], rest)
+
+
+def _waiting(side: Side, waits: list[Amount]) -> float:
+    """The most that the GPU can have held the host up."""
+    if (side.profile.gpu_busy or 0) * side.work > _GPU_BOUND * side.step:
+        return side.step
+    lag = side.profile.step - sum(line.seconds for line in side.profile.lines)
+    return sum(amount.host for amount in waits) + max(0.0, lag)
+
+
+def _grant(entries: list[Entry], most: float) -> float:
+    """Book the entries' growth on the host, scaled down to `most`. Returns what was booked."""
+    grown = sum(entry.after.host - entry.before.host for entry in entries)
+    share = min(1.0, max(0.0, most / grown)) if grown else 0.0
+    for entry in entries:
+        entry.host_extra = (entry.after.host - entry.before.host) * share
+    return grown * share

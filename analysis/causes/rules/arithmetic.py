@@ -1,0 +1,77 @@
+"""More arithmetic: a larger model, further passes, or a forward pass that is repeated."""
+
+import re
+from collections.abc import Iterator
+
+from pacekeeper.analysis.causes.case import (
+    CONVOLUTION,
+    FUSED_ATTENTION,
+    PRODUCT,
+    Case,
+    Suspect,
+    largest,
+    shapes_of,
+    shift,
+    times,
+)
+from pacekeeper.analysis.causes.ledger import Entry, totals
+from pacekeeper.analysis.differences import workload_differences
+
+_SIZES = r"hidden|width|depth|layers?|dim|d_model|embd|channels|heads?|ratio|size|len|kernel"
+_SIZES += r"|Linear|Conv\dd|stride|blocks"
+
+
+def checkpointing(case: Case) -> Iterator[Suspect]:
+    operators = case.open("operators")
+    again = [entry for entry in operators if entry.phase == "recompute"]
+    calls = totals(again, "count")
+    forward = {row.within for e in operators if e.phase == "forward" for row in e.after.rows}
+    # A backward pass that keeps its graph runs with gradients too, but other operators.
+    repeated = sum(row.count for e in again for row in e.after.rows if row.within in forward)
+    if calls[1] > 1.2 * calls[0] and repeated > calls[1] / 2:
+        lines = {row.ran_at for entry in operators for row in entry.after.rows}
+        yield Suspect(
+            "activation checkpointing",
+            "More arithmetic: the backward pass runs the forward pass again (checkpointing)",
+            [*again, *case.open("python", at=lines | {*case.newly_calling(".inner")})],
+            [shift("repeated operators a step", calls), shift("their time", times(again), "s")],
+            "Checkpoint only as many layers as the memory demands.",
+            clue="checkpoint|recompute|ckpt|remat",
+            is_setting=True,
+        )
+
+
+def more_arithmetic(case: Case) -> Iterator[Suspect]:
+    heavy = case.operators(PRODUCT, CONVOLUTION, FUSED_ATTENTION)
+    work = totals(heavy, "work")
+    if work[1] <= 1.05 * work[0] or not work[0]:
+        return
+    operators = case.open("operators")
+    grown = [entry for entry in operators if entry.grew("work", 1.02) or entry.grew("count")]
+    gone = [entry for entry in operators if not entry.after.rows]
+    busier = {row.ran_at for entry in grown if entry.grew("count") for row in entry.after.rows}
+    top = largest(entry for entry in heavy if entry.grew("work", 1.02))
+    evidence = [f"products and convolutions do {work[1] / work[0]:.3g} times the work"]
+    old, new = shapes_of(top)
+    if old and new and old != new:
+        evidence.append(f"{top.name} on {old} → {new}")
+    else:
+        evidence.append(shift(f"calls of {top.name} a step", totals([top], "count")))
+    resized = workload_differences(case.base.workload, case.head.workload)
+    yield Suspect(
+        "more arithmetic",
+        "The step does more arithmetic",
+        [*grown, *gone, *case.open("python", at=busier)],
+        [*evidence, *resized],
+        "If the larger model or the further pass is meant, this is its price.",
+        clue="|".join([*_new_sizes(heavy), *([_SIZES] if resized or old != new else [])]),
+        is_setting=bool(resized),
+    )
+
+
+def _new_sizes(entries: list[Entry]) -> list[str]:
+    before, after = (
+        set(re.findall(r"\d+", " ".join(shapes_of(entry)[side] for entry in entries)))
+        for side in (0, 1)
+    )
+    return [rf"(?<![\d.]){size}(?![\d.])" for size in sorted(after - before)]

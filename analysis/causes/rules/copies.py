@@ -1,0 +1,64 @@
+"""Copies between the host and the GPU: from pageable memory, larger, or slower."""
+
+import re
+from collections.abc import Iterator
+
+from pacekeeper.analysis.causes.case import Case, Suspect, shift, times
+from pacekeeper.analysis.causes.ledger import Entry, extra_of, is_new_wait, totals
+
+_COPYING = re.compile(r"aten::(_to_copy|to|copy_|_?pin_memory)")
+# A copy of less is over at once, and what costs time is the wait for it.
+_LEAST_BYTES = 65_536
+
+
+def copies(case: Case) -> Iterator[Suspect]:
+    for direction, way in (("host to device", "to"), ("device to host", "from")):
+        entries = [entry for entry in case.open("copies") if entry.name == direction]
+        size, count, seconds = totals(entries, "bytes"), totals(entries, "count"), times(entries)
+        if 0 < size[1] < _LEAST_BYTES * count[1] or seconds[1] < 1.2 * seconds[0]:
+            continue
+        lines = {entry.line for entry in entries if entry.after.device > entry.before.device}
+        waits = [entry for entry in case.open("waits", at=lines) if is_new_wait(entry)]
+        if way == "from" and extra_of(waits) > extra_of(entries):
+            continue
+        moving = [entry for entry in case.operators(_COPYING) if entry.line in lines]
+        claimed = [*entries, *waits, *moving]
+        evidence = [shift("time copying", seconds, "s"), shift("copied a step", size, "B")]
+        pageable = _pageable(entries)
+        if pageable[1] - pageable[0] > 0.3 * size[1] and size[0] - pageable[0] > 0.3 * size[1]:
+            yield Suspect(
+                "copy",
+                f"Copies {way} the GPU use pageable memory, and not pinned",
+                claimed,
+                [*evidence, shift("of that pageable", pageable, "B")],
+                "Pin the batches (pin_memory=True), and copy them with non_blocking=True.",
+                clue=r"pin_mem|pinned|\bpin\b",
+                is_setting=True,
+            )
+        elif size[1] > 1.2 * size[0]:
+            yield Suspect(
+                "copy",
+                f"More is copied {way} the GPU" + (", and the host waits for it" * bool(waits)),
+                claimed,
+                evidence,
+                "Copy the smallest form of the data, and convert it on the GPU. "
+                "What does not change needs copying only once.",
+                clue=r"float|double|dtype|astype|int64|\blong\b|\bcpu\b",
+            )
+        else:
+            yield Suspect(
+                "copy",
+                f"The same copies {way} the GPU take longer",
+                claimed,
+                [*evidence, *case.changed("cpu_affinity")],
+                "Check the PCIe link and the NUMA node with `pacekeeper machine`.",
+                blames_code=False,
+            )
+
+
+def _pageable(entries: list[Entry]) -> tuple[float, float]:
+    before, after = (
+        sum(row.bytes for amount in side for row in amount.rows if row.memory == "pageable")
+        for side in ([e.before for e in entries], [e.after for e in entries])
+    )
+    return before, after

@@ -1,0 +1,87 @@
+"""One fused kernel replaced by many small ones."""
+
+import re
+from collections.abc import Iterator
+
+from pacekeeper.analysis.causes.case import FUSED_ATTENTION, Case, Suspect, shift
+from pacekeeper.analysis.causes.ledger import Entry, totals
+
+_SOFTMAX = re.compile(r"aten::_?(safe_)?softmax|aten::_scaled_dot_product_attention_math")
+_ATTENTION = r"sdp|att(entio)?n|flash|need_weights"
+
+
+def attention(case: Case) -> Iterator[Suspect]:
+    fused = case.operators(FUSED_ATTENTION)
+    before, after = totals(fused, "count")
+    softmax = [entry for entry in case.operators(_SOFTMAX) if entry.grew("count")]
+    if after < before and softmax:
+        functions = {case.lines.function_of(entry.line) for entry in softmax}
+        near = [e for e in case.open("operators") if case.lines.function_of(e.line) in functions]
+        entries = [
+            e for e in near if e.grew("count") or e.before.total("count") > e.after.total("count")
+        ]
+        new_lines = {entry.line for entry in entries if case.lines.is_new(entry.line)}
+        yield Suspect(
+            "unfused attention",
+            "Attention is computed by separate operators, and not by a fused kernel",
+            list(dict.fromkeys([*entries, *fused, *case.open("python", at=new_lines)])),
+            [shift("calls of fused attention a step", (before, after)), *_launches(entries)],
+            "Use scaled_dot_product_attention, with a type and a mask that its fused kernels take.",
+            clue=_ATTENTION,
+        )
+    elif before and (names := _names(fused))[0] != names[1] and after:
+        yield Suspect(
+            "attention kernel",
+            "Attention runs in another fused kernel",
+            fused,
+            [" → ".join(min(side, key=len) for side in names)],
+            "An explicit mask, another head size or another type can rule the fastest kernel out.",
+            clue=f"{_ATTENTION}|mask",
+        )
+
+
+def optimizer(case: Case) -> Iterator[Suspect]:
+    entries = [entry for entry in case.open("operators") if entry.phase == "optimizer"]
+    before, after = _names(entries)
+    if not (before and after):
+        return
+    calls = totals(entries, "count")
+    entries += case.open(
+        "python", "waits", at={entry.line for entry in entries if entry.after.rows}
+    )
+    evidence = [shift("its operators a step", calls), *case.changed("optimizer")]
+    if _fusion(after) < _fusion(before):
+        yield Suspect(
+            "unfused optimizer",
+            "The optimizer runs many small operators, and not a few fused ones",
+            entries,
+            evidence,
+            "Pass fused=True, or leave foreach at its default.",
+            clue="fused|foreach",
+            is_setting=True,
+        )
+    elif case.changed("optimizer") or (after - before - {"(other)"} and calls[1] > 1.2 * calls[0]):
+        yield Suspect(
+            "optimizer",
+            "The optimizer does more for each step",
+            entries,
+            evidence,
+            "If the change is meant, fused=True may win some of the time back.",
+            clue="optim|amsgrad|momentum|decay|adam",
+            is_setting=True,
+        )
+
+
+def _fusion(names: set[str]) -> int:
+    if any("_fused_" in name for name in names):
+        return 2
+    return int(any("_foreach_" in name for name in names))
+
+
+def _names(entries: list[Entry]) -> tuple[set[str], set[str]]:
+    return {e.name for e in entries if e.before.rows}, {e.name for e in entries if e.after.rows}
+
+
+def _launches(entries: list[Entry]) -> list[str]:
+    launches = totals(entries, "launches")
+    return [shift("kernels a step", launches)] if any(launches) else []

@@ -1,0 +1,131 @@
+"""The same arithmetic in slower kernels: odd shapes, another layout, another algorithm."""
+
+import re
+from collections.abc import Iterator
+
+from pacekeeper.analysis.causes.case import (
+    CONVOLUTION,
+    PRODUCT,
+    Case,
+    Suspect,
+    largest,
+    shapes_of,
+    shift,
+    times,
+)
+from pacekeeper.analysis.causes.ledger import Amount, Entry, totals
+from pacekeeper.profile import Profile
+
+# The elements in 16 bytes, which is what the fastest kernels load at once.
+_ALIGNMENT = {"float16": 8, "bfloat16": 8, "float32": 4}
+_REARRANGING = re.compile(r"aten::(contiguous|clone)")
+_TRANSPOSING = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransform", re.IGNORECASE)
+_LAYOUT = r"channels_last|memory_format|contiguous|permute|transpose"
+_CUDNN_SETTINGS = ("cudnn_enabled", "cudnn_benchmark", "cudnn_deterministic")
+
+
+def tensor_core_shapes(case: Case) -> Iterator[Suspect]:
+    heavy = case.operators(PRODUCT, CONVOLUTION)
+    known = {size for entry in heavy for size in _odd_sizes(entry.name, entry.before)}
+    entries = [e for e in heavy if e.after.device and _odd_sizes(e.name, e.after) - known]
+    # An operator's name may change with its shapes, so the lines' other products count too.
+    entries = [entry for entry in heavy if entry.line in {odd.line for odd in entries}]
+    work, seconds = totals(entries, "work"), times(entries)
+    if not (all(work) and seconds[1] / work[1] > 1.25 * seconds[0] / work[0]):
+        return
+    sizes = sorted({size for e in entries for size in _odd_sizes(e.name, e.after)} - known)
+    top = largest(entries)
+    yield Suspect(
+        "tensor core shapes",
+        f"A size of {sizes[-1]} is no multiple of 8, so it misses the fast tensor-core kernels",
+        entries,
+        [
+            shift("arithmetic rate", (work[0] / seconds[0], work[1] / seconds[1]), "FLOP/s"),
+            "{} on {} → {}".format(top.name, *shapes_of(top)),
+        ],
+        "Round the size up to a multiple of 64.",
+        clue="|".join(rf"(?<![\d.]){size}(?![\d.])" for size in sizes),
+        is_setting=True,
+    )
+
+
+def _odd_sizes(name: str, amount: Amount) -> set[int]:
+    sizes: set[int] = set()
+    for row in amount.rows:
+        if CONVOLUTION.fullmatch(name):
+            found = [size for shape in row.shapes for size in shape[1:2]]
+        else:
+            found = [size for shape in row.shapes for size in shape[-2:]]
+        sizes.update(size for size in found if size % _ALIGNMENT.get(row.dtype, 1))
+    return sizes
+
+
+def layout(case: Case) -> Iterator[Suspect]:
+    copies = [entry for entry in case.operators(_REARRANGING) if entry.grew("count")]
+    turned = [entry for entry in case.open("operators") if _is_turned(entry)]
+    transposing = _transposing(case.base.profile), _transposing(case.head.profile)
+    evidence = []
+    if transposing[1] - transposing[0] > 0.1 * case.extra and not case.changed(*_CUDNN_SETTINGS):
+        turned += [entry for entry in case.operators(CONVOLUTION) if not entry.grew("work")]
+        evidence.append(shift("time in cuDNN's transposing kernels", transposing, "s"))
+    # A line's other operators, and their backward passes, get the same tensors.
+    lines = {entry.line for entry in turned}
+    turned += [
+        e for e in case.open("operators", at=lines) if not e.before.rows or not e.grew("work")
+    ]
+    if copies:
+        evidence.append(shift("copies into another layout a step", totals(copies, "count")))
+    if any(map(_is_turned, turned)):
+        counts = [
+            sum(row.count for amount in side for row in amount.rows if row.channels_last)
+            for side in ([e.before for e in turned], [e.after for e in turned])
+        ]
+        evidence.append(shift("calls on channels-last tensors", (counts[0], counts[1])))
+    yield Suspect(
+        "layout",
+        "Tensors are converted to another memory layout, or used in a slower one",
+        list(dict.fromkeys([*copies, *turned])),
+        evidence,
+        "Keep the model and its inputs in one layout, and drop contiguous() calls that undo it.",
+        lines=[entry.line for entry in copies if case.lines.is_new(entry.line)],
+        clue=_LAYOUT,
+        is_setting=len(lines) > 1,
+    )
+
+
+def _is_turned(entry: Entry) -> bool:
+    before, after = (
+        {row.channels_last for row in side.rows if row.shapes and len(row.shapes[0]) > 3}
+        for side in (entry.before, entry.after)
+    )
+    return bool(before and after) and before != after
+
+
+def _transposing(profile: Profile) -> float:
+    return sum(kernel.seconds for kernel in profile.kernels if _TRANSPOSING.search(kernel.name))
+
+
+def cudnn_algorithm(case: Case) -> Iterator[Suspect]:
+    entries = case.operators(CONVOLUTION)
+    before, after = (
+        [kernel.name for kernel in side.profile.kernels if CONVOLUTION.fullmatch(kernel.operator)]
+        for side in (case.base, case.head)
+    )
+    settings = case.changed(*_CUDNN_SETTINGS, "deterministic_algorithms")
+    new = [name for name in after if name not in before]
+    same_machine = case.base.machine == case.head.machine
+    if case.on_gpu and (settings or (new and same_machine)):
+        if case.changed("cudnn_enabled"):
+            entries = case.open("operators")
+        yield Suspect(
+            "cudnn algorithm",
+            "Convolutions run with another cuDNN algorithm",
+            entries,
+            [shift("their time", times(entries), "s"), *settings, *(f"now {n}" for n in new[:1])],
+            "With fixed shapes, set torch.backends.cudnn.benchmark = True, and leave "
+            "deterministic off.",
+            clue="cudnn|deterministic|benchmark",
+            is_setting=True,
+            blames_code=bool(settings)
+            or case.base.environment.software == case.head.environment.software,
+        )

@@ -1,0 +1,59 @@
+"""Python's garbage collector, and torch's allocator of GPU memory."""
+
+from collections.abc import Iterator
+
+from pacekeeper.analysis.causes.case import Case, Suspect, host_times, shift
+from pacekeeper.analysis.causes.ledger import CLEAR_GROWTH, extra_of, totals
+
+
+def garbage_collection(case: Case) -> Iterator[Suspect]:
+    entries = case.open("garbage")
+    before, after = host_times(entries)
+    if after < CLEAR_GROWTH * before:
+        return
+    # A collection that Python starts by itself lands on whichever line is making objects.
+    lines = [case.lines.after[e.line] for e in entries if e.after.host > after / 2]
+    explicit = any(line.garbage > 0.9 * line.seconds for line in lines)
+    if not explicit and extra_of(case.open("python")) > after - before:
+        return
+    yield Suspect(
+        "garbage collection",
+        "gc.collect() runs in the training loop"
+        if explicit
+        else "Python's garbage collector takes longer",
+        entries,
+        [
+            shift("time collecting", (before, after), "s"),
+            shift("full collections a step", case.counter("full_collections")),
+        ],
+        "Collect seldom or never in the loop. gc.freeze() after set-up makes collections short.",
+        clue=r"\bgc\b|collect",
+    )
+
+
+def allocator(case: Case) -> Iterator[Suspect]:
+    entries = case.open("allocator")
+    allocations = case.counter("device_allocations")
+    if not any(allocations):
+        allocations = totals(entries, "count")
+    evidence = [shift("calls to the GPU's allocator a step", allocations)]
+    if emptying := case.newly_calling(".empty_cache"):
+        yield Suspect(
+            "empty_cache",
+            "empty_cache() runs in the training loop, so GPU memory is freed and allocated anew",
+            [*entries, *case.open("python", "operators", "waits", at=emptying)],
+            evidence,
+            "Remove the call: torch uses its cached memory again by itself.",
+            lines=emptying,
+            clue="empty_cache",
+        )
+    elif allocations[1] > CLEAR_GROWTH * allocations[0]:
+        yield Suspect(
+            "allocator",
+            "Memory is allocated from the driver during steps, and not from torch's cache",
+            entries,
+            [*evidence, shift("retries a step", case.counter("allocation_retries"))],
+            "Look for tensors that are kept from step to step, for sizes that keep changing, "
+            "and for a GPU that is nearly full.",
+            clue="ALLOC_CONF|empty_cache|CACHING|pin_memory",
+        )

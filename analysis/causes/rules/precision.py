@@ -1,0 +1,84 @@
+"""Arithmetic in another type: autocast or tf32 lost, or doubles let in."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from pacekeeper.analysis.causes.case import CONVOLUTION, PRODUCT, Case, Suspect, shift, times
+from pacekeeper.analysis.causes.ledger import Amount, Entry, extra_of
+from pacekeeper.profile import Profile
+
+_TF32_SETTINGS = ("matmul_precision", "matmul_fp32_precision", "cudnn_tf32", "NVIDIA_TF32_OVERRIDE")
+_PLAIN_CORES = re.compile(r"ffma|simt|sgemm|scudnn")
+_TYPES = r"autocast|\bamp\b|_amp|amp_|dtype|float|half|double|[bf]p?f?(16|32|64)|precision|mixed"
+
+
+def precision(case: Case) -> Iterator[Suspect]:
+    yield from _other_type(case)
+    yield from _without_tf32(case)
+
+
+def _other_type(case: Case) -> Iterator[Suspect]:
+    by_line: dict[int, list[Entry]] = {}
+    for entry in case.open("operators"):
+        by_line.setdefault(entry.line, []).append(entry)
+    # Lines are compared whole, since another type may bring other operators.
+    retyped = {at for at, entries in by_line.items() if any(map(_is_retyped, entries))}
+    retyped |= {at for at, entries in by_line.items() if _is_retyped(*entries)}
+    entries = [entry for at in retyped for entry in by_line[at]]
+    clear = [entry for entry in entries if _is_retyped(entry)]
+    if not clear or extra_of(clear) < 0.25 * extra_of(entries):
+        return
+    entries += [
+        e for e in case.open("operators") if e.name == "aten::_to_copy" and e not in entries
+    ]
+    before, after = _main_type(e.before for e in clear), _main_type(e.after for e in clear)
+    narrower = "16" in after and "16" not in before
+    yield Suspect(
+        "precision",
+        f"Arithmetic runs in {after}, and not in {before}"
+        + (", which is slower on this hardware" if narrower else ": lower precision is lost"),
+        entries,
+        [shift("time of these operators", times(clear), "s"), *case.changed("autocast")],
+        "Use the narrower type only on hardware that has instructions for it."
+        if narrower
+        else "Keep the forward pass under autocast, and look for a cast or a wider input.",
+        clue=_TYPES,
+        is_setting=len(retyped) > 2,
+    )
+
+
+def _is_retyped(*entries: Entry) -> bool:
+    before, after = _main_type(e.before for e in entries), _main_type(e.after for e in entries)
+    return bool(before and after) and before != after
+
+
+def _main_type(amounts: Iterable[Amount]) -> str:
+    work: Counter[str] = Counter()
+    for amount in amounts:
+        for row in amount.rows:
+            if "float" in row.dtype and row.name != "aten::_to_copy":
+                work[row.dtype] += row.work
+    return work.most_common(1)[0][0] if work else ""
+
+
+def _without_tf32(case: Case) -> Iterator[Suspect]:
+    entries = case.operators(PRODUCT, CONVOLUTION)
+    plain = _on_plain_cores(case.base.profile), _on_plain_cores(case.head.profile)
+    settings = case.changed(*_TF32_SETTINGS)
+    before, after = times(entries)
+    left_tensor_cores = plain[0] < 0.3 * before and plain[1] > 0.6 * after
+    if after > 1.2 * before and (settings or left_tensor_cores):
+        yield Suspect(
+            "precision",
+            "Products of float32 run at full precision, without the tensor cores (tf32 is off)",
+            entries,
+            [shift("time of products and convolutions", (before, after), "s"), *settings],
+            'Allow tf32 with torch.set_float32_matmul_precision("high").',
+            clue="tf32|precision",
+            is_setting=True,
+        )
+
+
+def _on_plain_cores(profile: Profile) -> float:
+    return sum(kernel.seconds for kernel in profile.kernels if _PLAIN_CORES.search(kernel.name))

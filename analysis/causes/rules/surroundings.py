@@ -1,0 +1,58 @@
+"""Causes outside the code's lines: the batch, the hardware and the installed software."""
+
+from collections.abc import Iterator
+
+from pacekeeper.analysis.causes.case import Case, Suspect, host_times, shift, times
+from pacekeeper.analysis.differences import machine_differences, workload_differences
+
+_STACK = ("torch", "cuda", "rocm", "cudnn", "driver", "python")
+
+
+def smaller_batches(case: Case) -> Iterator[Suspect]:
+    if case.base.work < 0.9:
+        yield Suspect(
+            "batch size",
+            "A step does less work, so its fixed costs weigh more on each sample",
+            case.open(),
+            workload_differences(case.base.workload, case.head.workload),
+            "Use the largest batch that trains well.",
+            clue=r"batch|\bbs\b|accum",
+            is_setting=True,
+        )
+
+
+def hardware(case: Case) -> Iterator[Suspect]:
+    base, head = case.base.machine, case.head.machine
+    if not (base and head and (differences := machine_differences(base, head))):
+        return
+    entries = case.open("operators", "python", "waits", "unexplained")
+    on_gpu = sum(e.device_extra for e in entries) > sum(e.host_extra for e in entries)
+    yield Suspect(
+        "hardware",
+        f"The same work takes longer on this machine's {'GPU' if on_gpu else 'CPU'}",
+        entries,
+        [
+            shift("time of kernels", times(entries), "s")
+            if on_gpu
+            else shift("time on the host", host_times(entries), "s"),
+            *differences,
+        ],
+        "`pacekeeper machine` says whether a machine is as fast as its kind should be.",
+        blames_code=False,
+    )
+
+
+def software(case: Case) -> Iterator[Suspect]:
+    base, head = case.base.environment.software, case.head.environment.software
+    known = [name for name in _STACK if name in base and name in head]
+    if versions := [f"{n} {base[n]} → {head[n]}" for n in known if base[n] != head[n]]:
+        yield Suspect(
+            "software",
+            "The same work takes longer all over, under other versions of the software",
+            case.open("operators", "python", "unexplained"),
+            versions,
+            "Measure one commit under both versions to be sure.",
+            clue=r"torch\s*[=<>~]|cuda|cudnn",
+            is_setting=True,
+            blames_code=False,
+        )

@@ -1,0 +1,81 @@
+"""The two sides of a comparison, and which of their lines are the same."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+from pacekeeper.profile import Line, Profile
+from pacekeeper.run import Environment, Machine, Workload
+
+# How alike two lines of one function must be to count as one line that was edited.
+_EDITED = 0.6
+
+
+@dataclass(frozen=True)
+class Side:
+    profile: Profile
+    # The mean step without any profiler. The base's is its time for the work of the head's step.
+    step: float
+    # What the side's own step must be multiplied by to do that work.
+    work: float = 1.0
+    step_times: tuple[float, ...] = ()
+    environment: Environment = field(default_factory=Environment)
+    workload: Workload = field(default_factory=Workload)
+    machine: Machine | None = None
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Lines go by their position in the head's profile. The base's other lines follow those."""
+
+    before: dict[int, Line]
+    after: dict[int, Line]
+    # For each position in the base's profile.
+    of_base: tuple[int, ...]
+
+    def is_new(self, line: int) -> bool:
+        return line not in self.before
+
+    def function_of(self, line: int) -> tuple[str, str]:
+        found = self.after.get(line) or self.before[line]
+        return found.file, found.function
+
+
+def match_lines(base: Profile, head: Profile) -> Lines:
+    """By their text, since numbers move. It needs no diff, so it works without the repository."""
+    pairs = {0: 0}
+
+    def pair_up(*parts: str) -> None:
+        waiting: dict[object, list[int]] = defaultdict(list)
+        taken = set(pairs.values())
+        for at, line in _in_file_order(head):
+            if at not in taken:
+                waiting[tuple(getattr(line, part) for part in parts)].append(at)
+        for at, line in _in_file_order(base):
+            twins = waiting[tuple(getattr(line, part) for part in parts)]
+            if at not in pairs and twins:
+                pairs[at] = twins.pop(0)
+
+    pair_up("file", "function", "text", "number")
+    if any(line.text for line in head.lines):
+        pair_up("file", "function", "text")
+        pair_up("function", "text")
+        pair_up("text")
+    taken = set(pairs.values())
+    likeness = [
+        (SequenceMatcher(None, old.text, new.text).ratio(), at, twin)
+        for at, old in enumerate(base.lines)
+        for twin, new in enumerate(head.lines)
+        if at not in pairs and twin not in taken and old.text
+        if (old.file, old.function) == (new.file, new.function)
+    ]
+    for ratio, at, twin in sorted(likeness, reverse=True):
+        if ratio >= _EDITED and at not in pairs and twin not in taken:
+            pairs[at] = twin
+            taken.add(twin)
+    of_base = tuple(pairs.get(at, len(head.lines) + at) for at in range(len(base.lines)))
+    return Lines(dict(zip(of_base, base.lines, strict=True)), dict(enumerate(head.lines)), of_base)
+
+
+def _in_file_order(profile: Profile) -> list[tuple[int, Line]]:
+    return sorted(enumerate(profile.lines), key=lambda item: (item[1].file, item[1].number))

@@ -1,0 +1,221 @@
+"""How often the first cause, and its line, are right for planted commits of one to three lines.
+
+    python benchmarks/causes.py measure FOLDER [--only WORD...] [--together N] [--budget SECONDS]
+    python benchmarks/causes.py score FOLDER [--only WORD...] [--show] [--again]
+
+`measure` collects each commit once, and leaves runs.json.gz and raw.tar in FOLDER. `score` needs
+no GPU. With --again it first makes the profiles anew from raw.tar's reports and traces.
+"""
+
+import argparse
+import dataclasses
+import gzip
+import io
+import lzma
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import fmean
+
+import msgspec
+from causes_plants import PLANTS, Plant, build, planted_lines
+
+from pacekeeper.analysis.comparison import compare_launches
+from pacekeeper.app.report.building import build_report
+from pacekeeper.app.report.text import as_text
+from pacekeeper.collectors.hardware import visible_gpus
+from pacekeeper.collectors.reports import read_reports
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.traces.launched import profile_from
+from pacekeeper.run import Run
+from pacekeeper.storage.journal import Journal
+
+STEPS = 40
+THRESHOLD = 0.02
+LARGEST_TAR = 15 * 2**20
+GATE = Path(__file__).resolve().with_name("causes_gate.py")
+
+
+class Launch:
+    """One `pacekeeper collect`, whose script waits at the gate."""
+
+    def __init__(self, work: Path, model: str, branch: str, threads: int) -> None:
+        self.name = f"{model}-base" if branch == "base" else branch
+        self.folder = work / "launches" / self.name
+        self.folder.mkdir(parents=True)
+        os.mkfifo(self.folder / "go")
+        command = [sys.executable, "-m", "pacekeeper.app", "collect", branch, "--no-control"]
+        command += ["--steps", STEPS, "--name", model, "--store", self.folder / "store"]
+        command += ["--trace", self.folder, "--", sys.executable, GATE]
+        env = {"GATE": str(self.folder), "OMP_NUM_THREADS": str(threads)}
+        env["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        with (self.folder / "log").open("w") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=work / model,
+                env=os.environ | env,
+                stdout=log,
+                stderr=log,
+            )
+
+    def is_waiting(self) -> bool:
+        return (self.folder / "ready").exists() or self.process.poll() is not None
+
+    def finish(self, seconds: float) -> Run | None:
+        self.process.send_signal(signal.SIGCONT)
+        if self.process.poll() is None and (self.folder / "ready").exists() and seconds > 0:
+            # Opened for reading too, so that this cannot block on a script that has died.
+            with (self.folder / "go").open("r+b", buffering=0):
+                time.sleep(0.05)
+        try:
+            self.process.wait(max(0, seconds))
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+        journal = Journal(self.folder / "store")
+        return next((run for name in journal.names() for run in journal.read(name).runs), None)
+
+
+def measure(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
+    started, on_gpu = time.monotonic(), bool(visible_gpus())
+
+    def left() -> float:
+        return args.budget - (time.monotonic() - started)
+
+    plants = [plant for plant in plants if on_gpu or not plant.needs_gpu]
+    wanted = [(model, "base") for model in dict.fromkeys(plant.model for plant in plants)]
+    wanted += [(plant.model, plant.branch) for plant in plants]
+    # Compiling takes longest, so those launches start together, and first.
+    wanted.sort(key=lambda launch: (launch[0] != "compiled", launch[1] != "base"))
+    waves = -(-len(wanted) // args.together)
+    first = sum(model == "compiled" or branch == "base" for model, branch in wanted)
+    wanted[first:] = [launch for wave in range(waves) for launch in wanted[first + wave :: waves]]
+    runs: dict[str, Run] = {}
+    args.folder.mkdir(parents=True, exist_ok=True)
+    while wanted and left() > 0:
+        wave = [Launch(work, *one, threads=4 if on_gpu else 1) for one in wanted[: args.together]]
+        del wanted[: args.together]
+        patience = left() - 90
+        while left() > max(0, patience) and not all(launch.is_waiting() for launch in wave):
+            time.sleep(0.1)
+        print(f"{time.monotonic() - started:4.0f} s  {len(wave)} launches wait", flush=True)
+        # A waiting collector polls the GPU's driver, which would disturb the one that measures.
+        for launch in wave:
+            launch.process.send_signal(signal.SIGSTOP)
+        for launch in wave:
+            if run := launch.finish(min(left(), 25 if on_gpu else 90)):
+                runs[launch.name] = run
+            print(f"{time.monotonic() - started:4.0f} s  {_describe(launch, run)}", flush=True)
+            (args.folder / "runs.json.gz").write_bytes(gzip.compress(msgspec.json.encode(runs)))
+    _pack(work / "launches", args.folder / "raw.tar")
+
+
+def _describe(launch: Launch, run: Run | None) -> str:
+    if not run or not run.measurement.profile or not (launch.folder / "seconds").exists():
+        return f"{launch.name} has no profile:\n{(launch.folder / 'log').read_text()[-1200:]}"
+    profile, seconds = run.measurement.profile, float((launch.folder / "seconds").read_text())
+    return (
+        f"{launch.name:24} step {_step(run) * 1e3:6.1f} ms, "
+        f"GPU {(profile.gpu_busy or 0) * 1e3:5.1f} ms, "
+        f"{len(msgspec.json.encode(profile)) / 1e3:3.0f} KB, {seconds:.2f} s of profiling"
+    )
+
+
+def _step(run: Run) -> float:
+    return fmean(next(r.samples for r in run.measurement.results if r.metric == "step_time"))
+
+
+def _pack(launches: Path, target: Path) -> None:
+    """The reports, and as many traces as fit, smallest first."""
+
+    def packed(path: Path) -> tuple[str, bytes]:
+        data, name = path.read_bytes(), path.name
+        if path.suffix == ".gz":
+            data, name = gzip.decompress(data), "steps-0.trace"
+        return f"{path.parent.name}/{name}.xz", lzma.compress(data, preset=1)
+
+    patterns = ("*/steps-0.jsonl", "*/seconds", "*/log", "*/*.json.gz")
+    with ThreadPoolExecutor() as pool, tarfile.open(target, "w") as tar:
+        files = pool.map(packed, [path for pattern in patterns for path in launches.glob(pattern)])
+        for name, data in sorted(files, key=lambda file: len(file[1])):
+            if tar.offset + len(data) < LARGEST_TAR:
+                entry = tarfile.TarInfo(name)
+                entry.size = len(data)
+                tar.addfile(entry, io.BytesIO(data))
+
+
+def summarise_again(folder: Path, runs: dict[str, Run], work: Path) -> None:
+    with tarfile.open(folder / "raw.tar") as tar:
+        for entry in tar:
+            path = work / "raw" / entry.name.removesuffix(".xz")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(lzma.decompress(tar.extractfile(entry).read()))
+    costs = []
+    for name, run in runs.items():
+        raw = work / "raw" / name
+        if (raw / "steps-0.trace").exists() and (raw / "seconds").exists():
+            started = time.perf_counter()
+            profile, _ = profile_from(read_reports(raw)[0], _step(run))
+            seconds = time.perf_counter() - started + float((raw / "seconds").read_text())
+            costs += [(seconds, name)] if _step(run) < 0.05 else []
+            measurement = dataclasses.replace(run.measurement, profile=profile)
+            runs[name] = dataclasses.replace(run, measurement=measurement)
+    if costs:
+        print("For steps under 50 ms, profiling added {:.2f} s at most ({})".format(*max(costs)))
+
+
+def score(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
+    saved = gzip.decompress((args.folder / "runs.json.gz").read_bytes())
+    runs = msgspec.json.decode(saved, type=dict[str, Run])
+    runs = {name: run for name, run in runs.items() if not run.measurement.failure}
+    if args.again:
+        summarise_again(args.folder, runs, work)
+    slower = right_kinds = right_lines = 0
+    for plant in plants:
+        base, head = runs.get(f"{plant.model}-base"), runs.get(plant.branch)
+        if not base or not head:
+            continue
+        comparison = compare_launches([base], [head], THRESHOLD)
+        report = build_report(comparison, Repository(work / plant.model))
+        cause = report.causes[0] if report.causes else None
+        kind = bool(cause and cause.kind == plant.kind)
+        lines = planted_lines(plant, work / plant.model)
+        source = cause and cause.location.source
+        line = bool(source and source.file == plant.file and source.line in lines)
+        if comparison.verdict == "slower":
+            slower, right_kinds, right_lines = slower + 1, right_kinds + kind, right_lines + line
+        found = (cause.kind if cause else "no cause") + (f": {source.text[:50]}" if source else "")
+        marks = f"cause {'right' if kind else 'WRONG'}, line {'right' if line else 'WRONG'}"
+        print(f"{plant.branch:24} {report.ratio:5.2f}× {report.verdict:7} {marks}  {found}")
+        if args.show:
+            print(as_text(report), end="\n\n")
+    largest = max(len(msgspec.json.encode(run.measurement.profile)) for run in runs.values())
+    print(f"On {next(iter(runs.values())).machine.name}, {slower} plants measured slower.")
+    print(f"The first cause is right for {right_kinds}, and its line for {right_lines}.")
+    print(f"The largest profile has {largest / 1e3:.0f} KB before compression.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("action", choices=("measure", "score"))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", default=[""], help="plants with one of these words")
+    parser.add_argument("--together", type=int, default=max(1, (os.cpu_count() or 1) - 2))
+    parser.add_argument("--budget", type=float, default=3600)
+    parser.add_argument("--show", action="store_true")
+    parser.add_argument("--again", action="store_true")
+    args = parser.parse_args()
+    plants = [plant for plant in PLANTS if any(word in plant.branch for word in args.only)]
+    with tempfile.TemporaryDirectory() as work:
+        for model in {plant.model for plant in plants}:
+            build(model, Path(work, model))
+        (measure if args.action == "measure" else score)(args, plants, Path(work))
+
+
+if __name__ == "__main__":
+    main()

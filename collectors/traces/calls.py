@@ -1,0 +1,137 @@
+"""Nest a trace's host events, and say of each which operator, phase and line it belongs to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from pacekeeper.collectors.traces.events import Event, Trace
+from pacekeeper.collectors.traces.timeline import Timeline
+
+_NODE = "autograd::engine::evaluate_function: "
+_PHASES = (
+    (r"enumerate\(DataLoader\)", "data"),
+    (r"Optimizer\.", "optimizer"),
+    (rf"{_NODE}|[\w:]+Backward\d*$|torch::autograd::", "backward"),
+)
+# Inside another operator, these are part of its work: views, allocations and plain copies.
+_PLUMBING = re.compile(
+    r"aten::(empty\w*|new_empty\w*|as_strided_?|_?(unsafe_)?view(_as)?|t|transpose|permute|select"
+    r"|slice|narrow|expand(_as)?|(un)?squeeze_?|_?reshape(_alias)?|detach_?|alias|resize_|set_"
+    r"|resolve_\w+|result_type|lift_fresh|copy_|fill_|zero_|_local_scalar_dense|to|is_\w+"
+    r"|record_stream)|detach_?"
+)
+# These keep the time of all that they call, which differs from one library to the next.
+_WHOLE = re.compile(
+    r"aten::(convolution(_backward)?|item|_to_copy|contiguous|clone|_foreach_\w+|_fused_\w+"
+    r"|_scaled_dot_product_(?!attention_math)\w+)"
+)
+# These name a stretch of time, and are no operators.
+_LABEL = re.compile(
+    r"ProfilerStep#|Pacekeeper |Torch-Compiled Region|TorchDynamo |Pregraph |AOTDispatcher "
+)
+
+
+@dataclass(slots=True)
+class Call:
+    """One call of an operator, with the plumbing inside it."""
+
+    event: Event
+    name: str
+    within: str
+    phase: str
+    line: int
+    ran_at: int
+    # Its own time, without the operators and stalls inside.
+    host: float
+    device: float = 0.0
+    launches: int = 0
+
+
+@dataclass(slots=True)
+class _Open:
+    end: float
+    phase: str
+    call: Call | None = None
+    # The outermost operator's name, and the line of the forward pass that led to it.
+    within: str = ""
+    origin: int | None = None
+    whole: bool = False
+
+
+@cache
+def _traits(name: str) -> tuple[str, bool, bool, bool]:
+    phase = next((phase for pattern, phase in _PHASES if re.match(pattern, name)), "")
+    label = bool(_LABEL.match(name)) or phase in ("data", "optimizer")
+    return phase, label, bool(_PLUMBING.fullmatch(name)), bool(_WHOLE.fullmatch(name))
+
+
+class Calls:
+    """The operators' calls within the steps, and the runtime's calls with their operators."""
+
+    def __init__(self, trace: Trace, timeline: Timeline) -> None:
+        self.operators: list[Call] = []
+        self.runtime: list[tuple[Event, Call]] = []
+        # The host's time in data loaders.
+        self.loading: list[Event] = []
+        self._timeline = timeline
+        # The line that made each node of the autograd graph, by the node's number.
+        self._origins: dict[int, int] = {}
+        runtime = set(map(id, trace.runtime))
+        threads: dict[object, list[_Open]] = defaultdict(list)
+        for event in self._in_order(trace):
+            stack = threads[event.tid]
+            # The midpoint, since old traces round times so that neighbours overlap.
+            middle = event.ts + event.dur / 2
+            while stack and stack[-1].end <= middle and stack[-1].end < event.ts + event.dur + 1e-3:
+                stack.pop()
+            outer = stack[-1] if stack else _Open(0.0, "forward")
+            if id(event) in runtime:
+                self.runtime.append((event, outer.call or self._bare_call(event, outer)))
+            else:
+                stack.append(self._open(event, outer))
+
+    def _in_order(self, trace: Trace) -> Iterator[Event]:
+        in_step = self._timeline.in_step
+        events = sorted([*trace.host, *trace.runtime], key=lambda event: (event.ts, -event.dur))
+        return (event for event in events if in_step(event.ts))
+
+    def _open(self, event: Event, outer: _Open) -> _Open:
+        phase, label, plumbing, whole = _traits(event.name)
+        end = event.ts + event.dur
+        if phase == "data" != outer.phase:
+            self.loading.append(event)
+        phase = outer.phase if outer.phase == "data" else phase or outer.phase
+        if label or event.cat == "user_annotation":
+            return _Open(end, phase, outer.call, outer.within, outer.origin, outer.whole)
+        sequence = event.args.sequence if event.args else -1
+        is_node = _traits(event.name)[0] == "backward"
+        # Only an operator that runs with gradients has a number.
+        if phase == "backward" and sequence >= 0 and event.name.startswith("aten::"):
+            phase = "recompute" if self._timeline.places[1:] or outer.origin is not None else phase
+        ran_at = self._timeline.line_at(event.ts + event.dur / 2)
+        if phase == "forward" and sequence >= 0:
+            self._origins[sequence] = ran_at
+        if outer.call and (outer.whole or plumbing or (is_node and outer.call.name == event.name)):
+            return _Open(end, phase, outer.call, outer.within, outer.origin, outer.whole)
+
+        name = event.name.removeprefix(_NODE)
+        origin = self._origins.get(sequence) if is_node else outer.origin
+        if phase == "recompute" and not outer.within.startswith("aten::"):
+            within, origin = name, None
+        else:
+            within = outer.within or name
+        line = ran_at if origin is None else origin
+        call = Call(event, name, within, phase, line, ran_at, event.dur)
+        self.operators.append(call)
+        if outer.call:
+            outer.call.host -= event.dur
+        return _Open(end, phase, call, within, origin, whole)
+
+    def _bare_call(self, event: Event, outer: _Open) -> Call:
+        """For the runtime's calls from outside any operator, such as a CUDA graph's replay."""
+        line = self._timeline.line_at(event.ts + event.dur / 2)
+        call = Call(event, event.name, event.name, outer.phase, line, line, event.dur)
+        self.operators.append(call)
+        return call

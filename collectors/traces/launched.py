@@ -1,0 +1,73 @@
+"""The profile of a launch: the line timer's report, joined with the profiler's trace."""
+
+from dataclasses import replace
+from typing import Any
+
+from pacekeeper.collectors.reports import Report
+from pacekeeper.collectors.traces.events import read_trace, without_collection
+from pacekeeper.collectors.traces.summary import summarise_trace
+from pacekeeper.collectors.traces.timeline import Timeline
+from pacekeeper.collectors.traces.trimming import trimmed
+from pacekeeper.collectors.traces.watched import watched_profile
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.profile import Line, Profile
+
+
+def profile_from(report: Report, step_seconds: float) -> tuple[Profile | None, list[str]]:
+    """With notes on what it lacks. `step_seconds` is the mean of the timed steps."""
+    fields = report.fields
+    trouble = fields.get("profile_trouble")
+    if not fields.get("profile", {}).get("steps"):
+        if fields.get("timed"):
+            trouble = trouble or "no step followed the timed ones"
+        return None, [f"There is no profile, because {trouble}."] if trouble else []
+    profile = watched_profile(fields["profile"], step_seconds)
+    if fields.get("traced"):
+        try:
+            profile = _with_trace(profile, report)
+        except PacekeeperError:
+            trouble = "the profiler's trace cannot be read"
+    if trouble:
+        notes = [f"The profile has lines and no operators ({trouble})."]
+    elif profile.operators and profile.gpu_busy is None and fields["clock"] == "cuda":
+        notes = ["The profile has no kernels. That needs CUPTI, and no other profiler on the GPU."]
+    else:
+        notes = []
+    return trimmed(profile), notes
+
+
+def _with_trace(watched: Profile, report: Report) -> Profile:
+    with without_collection():
+        trace = read_trace(report.path.with_suffix(".trace"))
+        timeline = Timeline(trace)
+        known = {(line.file, line.number): at for at, line in enumerate(watched.lines)}
+        positions = [known.get(place[:2], 0) for place in timeline.places]
+        shares = {
+            place: watched.lines[at].share
+            for place, at in zip(timeline.places, positions, strict=True)
+            if at
+        }
+        traced = summarise_trace(trace, timeline, shares)
+
+    lines: list[Line] = list(watched.lines)
+    for at, line in zip(positions, traced.lines, strict=True):
+        # The profiler's trace does not show which of the user's lines ran inside a loader.
+        outside = lines[at].data < 0.9 * lines[at].seconds
+        lines[at] = replace(lines[at], profiled=lines[at].profiled + line.profiled * outside)
+
+    def relined(rows: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(replace(row, line=positions[row.line]) for row in rows if row.seconds)
+
+    return replace(
+        watched,
+        profiled_steps=traced.profiled_steps,
+        gpu_busy=traced.gpu_busy,
+        lines=tuple(lines),
+        operators=tuple(
+            replace(row, line=positions[row.line], ran_at=positions[row.ran_at])
+            for row in traced.operators
+        ),
+        kernels=traced.kernels,
+        copies=relined(traced.copies),
+        stalls=relined(traced.stalls),
+    )

@@ -1,0 +1,105 @@
+"""The line timer's report, as lines with their mean times."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import median_low
+from typing import Any
+
+from pacekeeper.profile import CompilerEvent, Line, Profile
+
+# What watching roughly costs, in seconds, for each event of a line and each call.
+_EVENT_COST, _CALL_COST = 0.8e-6, 0.4e-6
+# The true cost is taken from how much longer the steps were, within these factors.
+_COST_FACTORS = 0.3, 4.0
+# As for the timed steps: evaluations and checkpoints count where this share of steps has them.
+_ROUTINE_SHARES = 0.25, 0.08
+_ENOUGH_FOR_OUTLIERS = 8
+
+# Nanoseconds of its own, for data, garbage and compiling; hits, events and calls.
+_Row = list[float]
+
+
+def watched_profile(report: Mapping[str, Any], step_seconds: float) -> Profile:
+    """`step_seconds` is the mean of the timed steps."""
+    described = [*report["lines"], *report["compiler"]]
+    # Compiled code runs one line under several functions' names.
+    firsts: dict[tuple[str, int], Mapping[str, Any]] = {}
+    for entry in described:
+        firsts.setdefault(tuple(entry["place"][:2]), entry)
+    positions = {key: position for position, key in enumerate(firsts)}
+    position_of = [positions[tuple(entry["place"][:2])] for entry in described]
+
+    steps = _training_steps(report["steps"], report["pauses"])
+    rows: list[list[_Row]] = [[] for _ in firsts]
+    for step in steps:
+        merged: dict[int, _Row] = defaultdict(lambda: [0.0] * 7)
+        for index, *figures in step:
+            row = merged[position_of[index]]
+            row[:] = map(sum, zip(row, figures, strict=True))
+        for position, row in merged.items():
+            rows[position].append(row)
+    means = [_mean(line_rows, len(steps)) for line_rows in rows]
+    lag = report["lag"] / 1e9 / max(1, len(steps))
+    costs = _watching_costs(means, step_seconds - lag)
+
+    calls: list[set[str]] = [set() for _ in firsts]
+    callers: list[set[int]] = [set() for _ in firsts]
+    for position, entry in zip(position_of, report["lines"], strict=False):
+        calls[position].update(entry["calls"])
+        callers[position].update({position_of[index] for index in entry["callers"]} - {0, position})
+    lines = []
+    for position, entry in enumerate(firsts.values()):
+        own, data, garbage, compiling = (time / 1e9 for time in means[position][:4])
+        traced = own + data + compiling
+        kept = max(0.05, 1 - costs[position] / traced) if traced else 1.0
+        file, number, function = entry["place"]
+        line = Line(
+            file,
+            number,
+            function,
+            text=entry["text"],
+            seconds=traced * kept + garbage,
+            data=data * kept,
+            garbage=garbage,
+            compiling=compiling * kept,
+            hits=means[position][4],
+            share=len(rows[position]) / max(1, len(steps)),
+            calls=tuple(sorted(calls[position])),
+            callers=tuple(sorted(callers[position])),
+        )
+        lines.append(line)
+    events = zip(report["compiler"], position_of[len(report["lines"]) :], strict=True)
+    return Profile(
+        watched_steps=len(steps),
+        step=sum(line.seconds for line in lines) + lag,
+        lines=tuple(lines),
+        compiler=tuple(CompilerEvent(e["kind"], e["reason"], at, e["count"]) for e, at in events),
+        counters={name: float(value) for name, value in report["counters"].items()},
+    )
+
+
+def _training_steps(steps: Sequence[Any], pauses: Sequence[Sequence[int]]) -> list[Any]:
+    kept = list(zip(steps, pauses, strict=False))
+    for kind, share in enumerate(_ROUTINE_SHARES):
+        usual = median_low([pause[kind] for _, pause in kept] or [0])
+        plain = [(step, pause) for step, pause in kept if pause[kind] <= usual]
+        if len(kept) - len(plain) < max(2, share * len(kept)):
+            kept = plain
+    return [step for step, _ in kept]
+
+
+def _mean(rows: list[_Row], steps: int) -> _Row:
+    totals = [sum(column) for column in zip(*rows, strict=True)] or [0.0] * 7
+    if len(rows) >= _ENOUGH_FOR_OUTLIERS:
+        # One slow pass is the machine's doing. A stall of the script's comes at least twice.
+        second, longest = sorted(row[0] for row in rows)[-2:]
+        totals[0] -= longest - second
+    return [total / max(1, steps) for total in totals]
+
+
+def _watching_costs(means: list[_Row], unwatched: float) -> list[float]:
+    costs = [row[5] * _EVENT_COST + row[6] * _CALL_COST for row in means]
+    excess = sum(sum(row[:4]) for row in means) / 1e9 - unwatched
+    least, most = _COST_FACTORS
+    factor = min(max(excess / sum(costs), least), most) if sum(costs) else 0.0
+    return [cost * factor for cost in costs]

@@ -1,0 +1,79 @@
+"""How much an operator's call had to do, from the shapes of its inputs."""
+
+import functools
+import re
+from math import prod
+from typing import Any, NamedTuple, TypeGuard
+
+import msgspec
+
+Shape = tuple[int, ...]
+
+_TYPES = {"float": "float32", "double": "float64", "c10::Half": "float16"}
+_TYPES |= {"c10::BFloat16": "bfloat16", "long int": "int64", "long": "int64", "int": "int32"}
+_KEPT_SHAPES = 3
+
+
+class Work(NamedTuple):
+    # Floating-point operations where they are known, or else the largest input's elements.
+    amount: float = 0.0
+    dtype: str = ""
+    shapes: tuple[Shape, ...] = ()
+    channels_last: bool = False
+
+
+@functools.lru_cache(maxsize=8192)
+def work_of(
+    name: str, shapes_json: bytes, types_json: bytes, strides_json: bytes, values_json: bytes
+) -> Work:
+    inputs, types = _listed(shapes_json), _listed(types_json)
+    # A list of tensors has a list of shapes.
+    elements = [_elements(shape) for shape in inputs]
+    if not any(elements):
+        return Work()
+    tensors = [tuple(shape) for shape in inputs if _is_shape(shape)]
+    largest = elements.index(max(elements))
+    dtype = str(types[largest]) if largest < len(types) and _is_shape(inputs[largest]) else ""
+    try:
+        amount = _operations(name, tensors, _listed(values_json))
+    except (IndexError, ValueError, TypeError, ZeroDivisionError):
+        amount = 0
+    if name.endswith(("addmm", "baddbmm", "addmm_")):
+        tensors = tensors[-2:]
+    strides = next(iter(_listed(strides_json)), None)
+    last = _is_shape(strides) and len(strides) > 3 and strides[1] == 1 < strides[-1]
+    kept = tuple(tensors[:_KEPT_SHAPES])
+    return Work(amount or max(elements), _TYPES.get(dtype, dtype), kept, last)
+
+
+def _listed(text: bytes) -> list[Any]:
+    value = msgspec.json.decode(text) if text else []
+    return value if isinstance(value, list) else []
+
+
+def _is_shape(value: object) -> TypeGuard[list[int]]:
+    return isinstance(value, list) and bool(value) and all(type(size) is int for size in value)
+
+
+def _elements(value: Any) -> int:
+    if _is_shape(value):
+        return int(prod(value))
+    return sum(map(_elements, value)) if isinstance(value, list) else 0
+
+
+def _operations(name: str, tensors: list[Shape], values: list[Any]) -> float:
+    if re.fullmatch(r"aten::(add|b|badd?b)?mm_?", name):
+        return 2 * prod(tensors[-2]) * tensors[-1][-1]
+    if name == "aten::convolution":
+        batch, weight = tensors[:2]
+        steps = [int(size) for size in re.findall(r"\d+", values[3])] if values else []
+        transposed = bool(values) and values[6] == "True"
+        return 2 * batch[0] * prod(batch[2:]) * prod(weight) / (1 if transposed else prod(steps))
+    if name == "aten::convolution_backward":
+        output, _, weight = tensors[:3]
+        return 4 * output[0] * prod(output[2:]) * prod(weight)
+    if "scaled_dot_product" in name:
+        backward = "backward" in name
+        query, key = tensors[backward : backward + 2]
+        return (10 if backward else 4) * prod(query) * key[-2]
+    return 0
