@@ -1,5 +1,6 @@
 """Two sides of one probe, judged: what `compare` and `diff` report."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -64,6 +65,28 @@ def time_for(found: Measurement, basis: Basis) -> float:
     if basis in ("sample", "token"):
         return 1 / result.value
     return fmean(result.samples or [result.value])
+
+
+def paired_log_ratio(base: Measurement, head: Measurement) -> float:
+    """Head's total time over base's, for the same work, in the steps that both of them timed."""
+    basis = basis_for(base, head)
+    sides = [_timed_steps(found, basis) for found in (base, head)]
+    common = sides[0].keys() & sides[1].keys()
+    # Whole launches whose warm-ups differ much have few steps in common.
+    if 2 * len(common) >= min(map(len, sides)):
+        sides = [{index: side[index] for index in common} for side in sides]
+    times = [sum(s for s, _ in side.values()) / sum(n for _, n in side.values()) for side in sides]
+    return math.log(times[1] / times[0])
+
+
+def _timed_steps(found: Measurement, basis: Basis) -> dict[int, tuple[float, int]]:
+    """The seconds and the work of each, by its place in the run."""
+    steps = found.steps
+    assert steps
+    columns = {"sample": steps.samples, "token": steps.tokens, "minibatch": steps.minibatches}
+    work = columns.get(basis, (1,) * len(steps.index))
+    rows = zip(steps.index, steps.seconds, work, steps.phase, strict=True)
+    return {i: (seconds, n) for i, seconds, n, phase in rows if phase == "timed" and n is not None}
 
 
 def _has(found: Measurement, basis: Basis) -> bool:

@@ -3,9 +3,6 @@
 import dataclasses
 import itertools
 import math
-import os
-import re
-import shlex
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -18,9 +15,9 @@ from pacekeeper.collectors.launch import Site, measure_command, trace_path
 from pacekeeper.collectors.plan import Plan, Task, task_for
 from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.repository import Repository
-from pacekeeper.collectors.runs import new_run
 from pacekeeper.collectors.sites import Sites, lock_digests
 from pacekeeper.collectors.standard import measure_standard
+from pacekeeper.collectors.tasks import aim, link_advice, run_of
 from pacekeeper.collectors.workspace import Workspace
 from pacekeeper.config import Config
 from pacekeeper.errors import PacekeeperError
@@ -123,47 +120,16 @@ class Collector:
         probe, timeout = task.probe, self._allowed(task.probe.timeout)
         if probe.kind == "standard":
             return dict(measure_standard(workspace, site, [probe.name], timeout))[probe.name]
-        folder = site.folder / probe.folder
-        if not folder.is_dir():
-            message = f"This commit has no folder {probe.folder}, where the command is to run."
-            return Measurement(failure=Failure("setup", message))
-        command = self._in_checkout(task.command, site.folder, probe.folder)
+        try:
+            site, command = aim(task, site, self._repository.root)
+        except CheckoutError as error:
+            return Measurement(failure=Failure("setup", str(error)))
         trace = self._traces and trace_path(self._traces, task.commit.sha[:7], probe.name)
-        site = dataclasses.replace(site, folder=folder, profile=self._profile, trace=trace)
+        site = dataclasses.replace(site, profile=self._profile, trace=trace)
         return measure_command(workspace, site, command, probe.steps, timeout, probe.batch_size)
 
-    def _in_checkout(self, command: str, checkout: Path, folder: str) -> str:
-        """Scripts named by absolute paths come from the commit; `.venv/bin/python` does not."""
-        root = self._repository.root
-
-        def move(match: re.Match[str]) -> str:
-            path = Path(os.path.normpath(root / folder / match[0]))
-            if not path.is_relative_to(root):
-                return match[0]
-            twin = checkout / path.relative_to(root)
-            if match[0].startswith("/"):
-                return shlex.quote(str(twin)) if twin.is_file() else match[0]
-            tool = path.parent.name == "bin" and path.exists() and not twin.exists()
-            return shlex.quote(str(path)) if tool else match[0]
-
-        return re.sub(r"(?<![^\s=])[\w.@+-]*/[\w./@+-]+(?!\S)", move, command)
-
     def _store(self, task: Task, started: datetime, found: Measurement) -> Run:
-        environment = self._config.environment
-        run = new_run(
-            probe=task.probe.name,
-            kind=task.probe.kind,
-            command=task.command,
-            definition=task.definition,
-            commit=task.commit,
-            machine=self._machine,
-            started=started,
-            measurement=found,
-            attempt=task.attempt,
-            asked_steps=task.probe.steps if task.command else None,
-            remote=self._remote,
-            other_commands=f"{self._config.setup} {environment and environment.build}",
-        )
+        run = run_of(task, found, started, self._machine, self._config, self._remote)
         self._journal.add_run(run)
         return run
 
@@ -184,18 +150,4 @@ class Collector:
 
     def link_advice(self, task: Task, failure: Failure, workspace: Workspace) -> str | None:
         """Where a launch missed a file that the user has, the option that brings it in."""
-        missing = failures.missing_file(failure)
-        if not missing:
-            return None
-        checkout = self.sites.checkout_path(workspace)
-        path = os.path.relpath(checkout / task.probe.folder / missing, checkout)
-        if not (self._repository.root / path).exists():
-            return None
-        if path in self._repository.tracked_files():
-            return f"{path} came later. A probe can give an `older` command for earlier commits."
-        parts = Path(path).parts
-        link = Path(*parts[: parts.count("..") + 1])
-        return (
-            f"{path} is not in git, so a checkout lacks it. Bring it in with `--link {link}`, "
-            f'or with link = ["{link}"] in pacekeeper.toml.'
-        )
+        return link_advice(task, failure, self.sites.checkout_path(workspace), self._repository)

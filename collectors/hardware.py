@@ -139,10 +139,13 @@ def _sample(gpu: Any) -> _Sample:
 
 
 class GpuWatch:
-    """Samples the GPUs from outside the measured process. Make it just before the launch."""
+    """Samples the GPUs from outside the measured process. Make it just before the launch.
 
-    def __init__(self, gpus: Collection[Any]) -> None:
-        self._gpus = list(gpus)
+    `siblings` are launches of ours that wait for their turn on the same GPU.
+    """
+
+    def __init__(self, gpus: Collection[Any], siblings: int = 0) -> None:
+        self._gpus, self._siblings = list(gpus), siblings
         self._before = [_sample(gpu) for gpu in gpus]
         self._samples: list[list[_Sample]] = [[] for _ in gpus]
         self._interval, self._next = _SAMPLE_SECONDS, 0.0
@@ -156,6 +159,16 @@ class GpuWatch:
             self._samples = [samples[::2] for samples in self._samples]
             self._interval *= 2
         self._next = time.monotonic() + self._interval
+
+    def memory_shares(self) -> tuple[float, float]:
+        """Of the memory of the GPU that is fullest now: what was taken before, and what is now."""
+        shares = [
+            (before.used_memory / memory.total, memory.used / memory.total)
+            for gpu, before in zip(self._gpus, self._before, strict=True)
+            if (memory := ask(pynvml.nvmlDeviceGetMemoryInfo, gpu))
+            and memory.used > before.used_memory
+        ]
+        return max(shares, key=lambda share: share[1], default=(0.0, 0.0))
 
     def summary(self, since: float, own_processes: int) -> Params:
         """The state, from the time `since` on, of the GPU on which the launch took most memory."""
@@ -176,7 +189,7 @@ class GpuWatch:
             why for bits, why in _THROTTLES.items() if any(s.throttles & bits for s in samples)
         ]
         # In a container NVML gives the host's process ids, so they are counted and not matched.
-        others = max(len(sample.pids) - own_processes for sample in samples)
+        others = max(len(sample.pids) - own_processes - self._siblings for sample in samples)
         state: dict[str, Scalar | None] = {
             "sm_clock_mhz": typical([s.clock for s in samples]),
             "max_sm_clock_mhz": ask(pynvml.nvmlDeviceGetMaxClockInfo, gpu, pynvml.NVML_CLOCK_SM),

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import re
-import selectors
+import signal
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -16,7 +17,7 @@ import psutil
 
 # Every process of a launch inherits this variable, so even a daemon can be found again.
 MARK = "PACEKEEPER_LAUNCH"
-_POLL_SECONDS = 0.02
+POLL_SECONDS = 0.02
 _KEPT_BYTES = 32_000
 _KEPT_LINES = 60
 # These free their clients' shared memory and leave, if they get the time.
@@ -33,10 +34,16 @@ class Exit:
 
 
 class Supervisor:
-    """Runs commands one at a time. `announce` learns what to end if this process is killed."""
+    """Runs commands. `announce` learns what to end if this process is killed.
+
+    It is told a launch's mark and session, and the mark alone when that launch has ended.
+    """
 
     def __init__(self, announce: Callable[[str], None], echo: bool = False) -> None:
         self._announce, self._echo = announce, echo
+
+    def start(self, command: str, cwd: Path, env: Mapping[str, str]) -> "Running":
+        return Running(command, cwd, env, self._announce, self._echo)
 
     def run(
         self,
@@ -46,47 +53,94 @@ class Supervisor:
         timeout: float,
         finished: Callable[[], bool] = bool,
     ) -> Exit:
-        mark, deadline = uuid.uuid4().hex, time.monotonic() + timeout
-        self._announce(f"{mark} 0")
+        deadline, timed_out = time.monotonic() + timeout, False
+        running = self.start(command, cwd, env)
+        try:
+            while running.status() is None and not finished():
+                if timed_out := time.monotonic() > deadline:
+                    break
+                time.sleep(POLL_SECONDS)
+        finally:
+            ended = running.end(timed_out)
+        return ended
+
+
+class Running:
+    """A command and all that it starts. Call `end`, whether or not it has exited."""
+
+    def __init__(
+        self,
+        command: str,
+        cwd: Path,
+        env: Mapping[str, str],
+        announce: Callable[[str], None],
+        echo: bool,
+    ) -> None:
+        self._mark, self._announce, self._echo = uuid.uuid4().hex, announce, echo
+        announce(f"{self._mark} 0")
         # A session of its own also leaves it no terminal to ask for a password on.
-        process = subprocess.Popen(
+        self._process = subprocess.Popen(
             ["/bin/sh", "-c", command],
             cwd=cwd,
-            env={**env, MARK: mark, "PWD": str(cwd)},
+            env={**env, MARK: self._mark, "PWD": str(cwd)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        assert process.stdout
-        tail, timed_out = bytearray(), False
-        with process, selectors.DefaultSelector() as selector:
-            try:
-                self._announce(f"{mark} {process.pid}")
-                selector.register(process.stdout, selectors.EVENT_READ)
-                while (status := process.poll()) is None and not finished():
-                    if timed_out := time.monotonic() > deadline:
-                        break
-                    self._drain(selector, tail, _POLL_SECONDS)
-            finally:
-                end_all(mark, process.pid)
-                self._announce("")
-            while self._drain(selector, tail, 0):
-                pass
-        return Exit(status, timed_out, _readable(tail))
+        announce(f"{self._mark} {self._process.pid}")
+        self._tail = bytearray()
+        self._exit: Exit | None = None
+        self._known: set[psutil.Process] = set()
+        self._reader = threading.Thread(target=self._drain, daemon=True)
+        self._reader.start()
 
-    def _drain(self, selector: selectors.BaseSelector, tail: bytearray, wait: float) -> bool:
-        for key, _ in selector.select(wait):
-            data = os.read(key.fd, 1 << 16)
-            if not data:
-                selector.unregister(key.fileobj)
-            tail += data
-            del tail[:-_KEPT_BYTES]
-            if self._echo:
-                sys.stderr.buffer.write(data)
-                sys.stderr.buffer.flush()
-            return bool(data)
-        return False
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def members(self) -> set[psutil.Process]:
+        self._known = _members(self._mark, self._process.pid)
+        return self._known
+
+    def pause(self) -> None:
+        """Stop the whole tree: a loader's workers would otherwise fill their queue for free."""
+        self._signal(signal.SIGSTOP)
+        # Only now, since the search takes a while: those that have left the process group.
+        with contextlib.suppress(psutil.Error):
+            self._known |= set(psutil.Process(self._process.pid).children(recursive=True))
+        self._known = {process for process in self._known if process.is_running()}
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def end(self, timed_out: bool = False) -> Exit:
+        if not self._exit:
+            status = self.status()
+            end_all(self._mark, self._process.pid)
+            self._announce(self._mark)
+            self._process.wait()
+            # A process of another user may still hold the pipe open.
+            self._reader.join(1)
+            self._exit = Exit(status, timed_out, _readable(self._tail))
+        return self._exit
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self._process.pid, number)
+        for process in self._known:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)
+
+    def _drain(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            while data := os.read(output.fileno(), 1 << 16):
+                self._tail = (self._tail + data)[-_KEPT_BYTES:]
+                if self._echo:
+                    with contextlib.suppress(OSError):
+                        sys.stderr.buffer.write(data)
+                        sys.stderr.buffer.flush()
 
 
 def _readable(tail: bytearray) -> str:
@@ -114,6 +168,8 @@ def end_all(mark: str, session: int) -> None:
                 janitor = any(name in " ".join(process.cmdline()) for name in _JANITORS)
                 if not janitor or time.monotonic() - start > 1:
                     process.kill()
+                else:
+                    process.resume()
         time.sleep(0.005)
 
 

@@ -88,14 +88,32 @@ class Repository:
             )
         return commits
 
+    def path(self, ancestor: str, sha: str) -> list[Commit]:
+        """From `ancestor` to `sha`, both included, by first parents wherever they lead there."""
+        between = self._log("--ancestry-path", sha, f"^{ancestor}", first_parent=False)
+        known = {commit.sha: commit for commit in (*between, *self._log("-1", ancestor))}
+        path = [known[sha]]
+        while path[-1].sha != ancestor:
+            path.append(next(known[parent] for parent in path[-1].parents if parent in known))
+        return path[::-1]
+
+    def fork_point(self, one: str, other: str) -> str:
+        if fork := self.ask("merge-base", one, other):
+            return fork
+        advice = _SHALLOW_ADVICE if self.is_shallow() else "Name two commits of one history."
+        raise PacekeeperError(
+            f"{one[:7]} and {other[:7]} have no ancestor in common here. {advice}"
+        )
+
     def head(self) -> Commit | None:
         """None where nothing is committed yet."""
         sha = self.find("HEAD")
         return self._log("-1", sha)[0] if sha else None
 
-    def _log(self, *revisions: str) -> list[Commit]:
+    def _log(self, *revisions: str, first_parent: bool = True) -> list[Commit]:
         log = self._git.log(
-            *("--first-parent", "--no-show-signature", "--encoding=UTF-8", "-z"),
+            *(["--first-parent"] if first_parent else []),
+            *("--no-show-signature", "--encoding=UTF-8", "-z"),
             *("--format=%H%n%P%n%ct%n%s", *revisions, "--"),
             stdout_as_string=False,
         )

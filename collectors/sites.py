@@ -1,6 +1,8 @@
 """Prepare a commit for its probes: checkout, links, interpreter and the project's set-up."""
 
 import contextlib
+import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -9,14 +11,16 @@ import shlex
 import shutil
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from pacekeeper.collectors import agent, failures, shell
 from pacekeeper.collectors.checkout import CheckoutError, check_out
 from pacekeeper.collectors.launch import Site, launch_env
 from pacekeeper.collectors.links import Links
+from pacekeeper.collectors.probe import digest
 from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.uncommitted import lay_over
 from pacekeeper.collectors.workspace import Workspace, remove
 from pacekeeper.config import Config, EnvironmentConfig
 from pacekeeper.errors import PacekeeperError
@@ -83,21 +87,34 @@ class Sites:
         return self.links.checkout_in(workspace.folder / "commit")
 
     @contextlib.contextmanager
-    def at(self, sha: str, workspace: Workspace, timeout: float) -> Iterator[Site]:
-        """Raises CheckoutError where this commit cannot be prepared."""
-        with workspace.subfolder("commit"):
-            checkout = self.checkout_path(workspace)
-            self._write(sha, checkout)
+    def at(
+        self,
+        sha: str,
+        workspace: Workspace,
+        timeout: float,
+        name: str | None = "commit",
+        working_tree: bool = False,
+    ) -> Iterator[Site]:
+        """Raises CheckoutError where this commit cannot be prepared.
+
+        Sites that stand at the same time need other names, or none. With `working_tree`, the
+        user's uncommitted changes are laid over the commit.
+        """
+        with workspace.subfolder(name) as folder:
+            checkout = self.links.checkout_in(folder)
+            write = functools.partial(self._write, sha, working_tree)
+            write(checkout)
             python, trees, env = self._python, [self._repository.root], dict(os.environ)
             if self._config.environment:
-                home = self._environment(self._config.environment, sha, workspace, timeout)
+                wanted = self._config.environment
+                home = self._environment(wanted, checkout, write, workspace, timeout)
                 python = str(home / "env" / "bin" / "python")
                 trees.append(self.links.checkout_in(home / "source"))
                 names = ("PACEKEEPER_ENV", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
                 env |= dict.fromkeys(names, str(home / "env"))
             elif (checkout / ".venv").is_symlink():
                 env.setdefault("UV_NO_SYNC", "1")  # Or `uv run` would change the user's own.
-            env = with_python(env, python, workspace.folder / "bin")
+            env = with_python(env, python, workspace.folder / f"bin-{digest(python)}")
             site = Site(checkout, env, python or sys.executable, self._config.device)
             redirect = {
                 "checkout": str(checkout),
@@ -109,17 +126,42 @@ class Sites:
                 _run("`setup`", self._config.setup, site, workspace, timeout)
             yield site
 
-    def _write(self, sha: str, checkout: Path) -> None:
+    @contextlib.contextmanager
+    def copy_of(self, site: Site, workspace: Workspace) -> Iterator[Site]:
+        """A prepared site anew, so that no launch finds what another has written."""
+        with workspace.subfolder() as folder:
+            checkout = self.links.checkout_in(folder)
+            original = workspace.folder / site.folder.relative_to(workspace.folder).parts[0]
+            try:
+                shutil.copytree(original, folder, symlinks=True, dirs_exist_ok=True)
+            except OSError as error:
+                raise PacekeeperError(
+                    f"A checkout cannot be copied in {workspace.folder}: {str(error)[:300]}. "
+                    "If that disk is full, name another folder in TMPDIR."
+                ) from error
+            redirect = json.loads(site.env[agent.REDIRECT])
+            redirect |= {"checkout": str(checkout), "trees": [*redirect["trees"], str(site.folder)]}
+            env = {**site.env, agent.REDIRECT: json.dumps(redirect)}
+            yield dataclasses.replace(site, folder=checkout, env=env)
+
+    def _write(self, sha: str, working_tree: bool, checkout: Path) -> None:
         check_out(self._repository, sha, checkout)
+        if working_tree:
+            lay_over(self._repository, checkout, self.links.paths)
         self.links.overlay(checkout)
 
     def _environment(
-        self, wanted: EnvironmentConfig, sha: str, workspace: Workspace, timeout: float
+        self,
+        wanted: EnvironmentConfig,
+        checkout: Path,
+        write: Callable[[Path], None],
+        workspace: Workspace,
+        timeout: float,
     ) -> Path:
         """The cached folder for this commit's lock files, built now if it is new."""
         from filelock import FileLock
 
-        locks = lock_digests(self.checkout_path(workspace), self._config)
+        locks = lock_digests(checkout, self._config)
         if not locks:
             raise CheckoutError(
                 f"This commit has none of the lock files {', '.join(wanted.lock)}. "
@@ -134,7 +176,7 @@ class Sites:
             remove(home)
             # The source stays, since the build may install it in editable mode.
             source = self.links.checkout_in(home / "source")
-            self._write(sha, source)
+            write(source)
             env = with_python(os.environ, None, workspace.folder / "bin")
             env |= dict.fromkeys(("PACEKEEPER_ENV", "UV_PROJECT_ENVIRONMENT"), str(home / "env"))
             site = Site(source, env, sys.executable)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -37,8 +38,9 @@ class Workspace:
         self._guard.communicate()
 
     @contextlib.contextmanager
-    def subfolder(self, name: str) -> Iterator[Path]:
-        folder = self.folder / name
+    def subfolder(self, name: str | None = None) -> Iterator[Path]:
+        """Without a name it gets a new one, of a fixed length."""
+        folder = self.folder / (name or uuid.uuid4().hex[:8])
         folder.mkdir()
         try:
             yield folder
@@ -76,11 +78,12 @@ def remove(folder: Path) -> None:
 
 
 def _guard(folder: Path) -> None:
-    launch: list[str] = []
+    sessions: dict[str, str] = {}
     for line in sys.stdin:
-        launch = line.split()
-    if launch:
-        end_all(launch[0], int(launch[1]))
+        mark, _, sessions[mark] = line.strip().partition(" ")
+    for mark, session in sessions.items():
+        if session:
+            end_all(mark, int(session))
     remove(folder)
 
 

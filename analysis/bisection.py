@@ -1,0 +1,67 @@
+"""Where to measure next, and what is believed so far, in the search for one slow commit.
+
+A measurement shifts belief and rules nothing out, so a later one can undo a wrong turn.
+"""
+
+import math
+from itertools import accumulate, pairwise
+
+# No single measurement counts for more than these odds.
+_MOST_ODDS = 30.0
+# What is left of the belief in a gap whose two ends proved alike.
+_AFTER_REFUTAL = 1e-3
+_RANGE_HOLDS = 0.95
+
+
+class Search:
+    """Commit 0 is good and commit `last` is bad. A gap lies between two that can be run."""
+
+    def __init__(self, last: int, shift: float, spread: float) -> None:
+        """`shift` is the log ratio of bad to good, and `spread` one measurement's error."""
+        # The belief that each commit is the first slow one.
+        self._belief = [0.0, *[1 / last] * last]
+        self._runnable = list(range(last + 1))
+        self._shift, self._spread = shift, spread
+        # Below half way where the noise allows: of two slowdowns, the first is wanted.
+        self._cut = min(max(3 * spread, abs(shift) / 4), abs(shift) / 2)
+        self._failures = 0
+
+    def observe(self, commit: int, log_ratio: float) -> None:
+        """A measurement of `commit` against commit 0."""
+        moved = log_ratio if self._shift > 0 else -log_ratio
+        evidence = 2 * self._cut * (moved - self._cut) / self._spread**2
+        most = math.log(_MOST_ODDS)
+        self._weigh(range(commit + 1), math.exp(max(-most, min(most, evidence))))
+        self._failures = 0
+
+    def fails(self, commit: int) -> None:
+        self._runnable.remove(commit)
+        self._failures += 1
+
+    def refute(self, gap: tuple[int, int]) -> None:
+        self._weigh(range(gap[0] + 1, gap[1] + 1), _AFTER_REFUTAL)
+
+    def likeliest(self) -> tuple[tuple[int, int], float]:
+        """The gap that most likely holds the first slow commit, and how likely that is."""
+        below = list(accumulate(self._belief))
+        gaps = ((gap, below[gap[1]] - below[gap[0]]) for gap in pairwise(self._runnable))
+        return max(gaps, key=lambda found: found[1])
+
+    def next_commit(self) -> int:
+        """The one that halves the belief; after failures, one to either side of them."""
+        below = list(accumulate(self._belief))
+        aside = min(0.4, 0.12 * self._failures) * (-1) ** self._failures
+        telling = [c for c in self._runnable[1:-1] if 0.01 < below[c] < 0.99]
+        return min(telling or self._runnable[1:-1], key=lambda c: abs(below[c] - 0.5 - aside))
+
+    def bounds(self) -> tuple[int, int]:
+        """The last commit that is very likely good, and the first that is very likely bad."""
+        below, tail = list(accumulate(self._belief)), (1 - _RANGE_HOLDS) / 2
+        good = max(commit for commit in self._runnable if below[commit] <= tail)
+        return good, min(commit for commit in self._runnable if below[commit] >= 1 - tail)
+
+    def _weigh(self, commits: range, factor: float) -> None:
+        for commit in commits:
+            self._belief[commit] *= factor
+        total = sum(self._belief)
+        self._belief = [belief / total for belief in self._belief]

@@ -1,0 +1,49 @@
+"""`pacekeeper bisect`"""
+
+import argparse
+from pathlib import Path
+
+from pacekeeper.app import bisection_report, paired
+from pacekeeper.app.terminal import progress
+from pacekeeper.collectors.bisect import Bisector
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Commit
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pacekeeper bisect GOOD BAD [options] [-- COMMAND...]"
+    parser.add_argument("good", metavar="GOOD", help="a commit from before the slowdown")
+    parser.add_argument("bad", metavar="BAD", help="a commit that is slow")
+    paired.add_options(parser, "stop after this long, with the range so far (default: no limit)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(markdown=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    repository = Repository.around(Path.cwd())
+    good, bad = _ends(repository, args.good, args.bad)
+    with paired.set_up(args, repository, (good, bad)) as (rig, probes):
+        if len(probes) > 1:
+            names = ", ".join(probe.name for probe in probes)
+            raise PacekeeperError(f"bisect follows one probe. Choose with --probe from: {names}.")
+        bisector = Bisector(
+            rig, probes[0], args.threshold, args.budget, progress, not args.no_turns
+        )
+        found = bisector.run(good, bad)
+    bisection_report.show(found, repository, args)
+    return 0
+
+
+def _ends(repository: Repository, good_name: str, bad_name: str) -> tuple[Commit, Commit]:
+    good, bad = (paired.one_commit(repository, name) for name in (good_name, bad_name))
+    if good == bad:
+        raise PacekeeperError(f"{good_name} and {bad_name} are one commit. Name an older GOOD.")
+    fork = repository.fork_point(good.sha, bad.sha)
+    if fork == bad.sha:
+        raise PacekeeperError(
+            f"{bad_name} comes before {good_name}. Put the older one first: bisect GOOD BAD."
+        )
+    if fork != good.sha:
+        progress(f"{good_name} does not lead to {bad_name}. Starting where they part: {fork[:7]}.")
+    return paired.one_commit(repository, fork), bad

@@ -1,0 +1,80 @@
+"""`pacekeeper compare`"""
+
+import argparse
+import dataclasses
+import time
+from pathlib import Path
+
+from pacekeeper.app import comparison_report, paired
+from pacekeeper.app.terminal import progress
+from pacekeeper.collectors.compare import USUAL_PAIRS, USUAL_SECONDS, TooLittleTime, compare
+from pacekeeper.collectors.pairs import Pairs
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.sides import Side, SideFailed
+from pacekeeper.collectors.uncommitted import uncommitted_files
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Commit
+from pacekeeper.units import counted
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pacekeeper compare BASE [HEAD] [options] [-- COMMAND...]"
+    parser.add_argument(
+        "base", metavar="BASE", help="a commit; or A...B, for B against where it left A"
+    )
+    parser.add_argument("head", nargs="?", metavar="HEAD", help="default: the working tree")
+    paired.add_options(
+        parser,
+        f"give up after this long, for all probes (default: {USUAL_SECONDS:g} s for each, "
+        f"or what {USUAL_PAIRS} pairs of launches need)",
+    )
+    comparison_report.add_format_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    repository = Repository.around(Path.cwd())
+    base, head, working_tree = _sides(repository, args.base, args.head)
+    notes, comparisons, failed = _branch_notes(repository, base, head), [], False
+    start = time.monotonic()
+    with paired.set_up(args, repository, (base, head)) as (rig, probes):
+        for done, probe in enumerate(probes):
+            budget = None
+            if args.budget:
+                budget = max(0, args.budget - (time.monotonic() - start)) / (len(probes) - done)
+            pairs = Pairs(rig, progress, turns=not args.no_turns)
+            with Side(rig, probe, base) as one, Side(rig, probe, head, working_tree) as two:
+                progress(f"Comparing {probe.name} at {two.label} with {one.label}")
+                try:
+                    found, _ = compare(pairs, one, two, args.threshold, budget, progress)
+                except (SideFailed, TooLittleTime) as error:
+                    progress(f"pacekeeper: {error}")
+                    failed = True
+                    continue
+            comparisons.append(dataclasses.replace(found, notes=(*found.notes, *notes)))
+    status = comparison_report.show(comparisons, repository, args)
+    return 2 if failed else status
+
+
+def _sides(repository: Repository, base: str, head: str | None) -> tuple[Commit, Commit, bool]:
+    """Base, head, and whether uncommitted changes lie over head."""
+    dots = "..." if "..." in base else ".."
+    if dots in base:
+        if head:
+            raise PacekeeperError(f"{base} names both sides already. Leave out {head}.")
+        base, _, head = base.partition(dots)
+    tip = paired.one_commit(repository, head or "HEAD")
+    if dots == "...":
+        base = repository.fork_point(repository.resolve(base or "HEAD"), tip.sha)
+    working_tree = not head and any(uncommitted_files(repository))
+    return paired.one_commit(repository, base or "HEAD"), tip, working_tree
+
+
+def _branch_notes(repository: Repository, base: Commit, head: Commit) -> list[str]:
+    counts = repository.ask("rev-list", "--count", "--left-right", f"{base.sha}...{head.sha}")
+    only_base, only_head = map(int, counts.split())
+    if not only_base or not only_head:
+        return []
+    return [
+        f"Base has {counted(only_base, 'commit')} that head lacks, and the verdict covers that "
+        f"too. For the branch's own work: pacekeeper compare {base.sha[:7]}...{head.sha[:7]}"
+    ]

@@ -1,0 +1,52 @@
+"""`collect --confirm`: go through the flags that need settling, worst first."""
+
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
+from pacekeeper.analysis.findings import Finding
+from pacekeeper.app import bisection_report, wording
+from pacekeeper.app.overview import read_overview
+from pacekeeper.app.terminal import progress, say
+from pacekeeper.collectors.compare import TooLittleTime
+from pacekeeper.collectors.confirm import settle
+from pacekeeper.collectors.plan import task_for
+from pacekeeper.collectors.probe import Probe
+from pacekeeper.collectors.sides import Rig, SideFailed
+
+
+def confirm_flags(rig: Rig, probes: Sequence[Probe], branch: str | None, deadline: float) -> int:
+    """Returns the exit status: 2 if a side failed."""
+    findings = read_overview(rig.journal.store, Path.cwd(), branch).findings
+    due = [(f, probe) for f in findings for probe in probes if _can_settle(rig, probe, f)]
+    if not due:
+        progress("No flag needs confirming.")
+    status = 0
+    for done, (finding, probe) in enumerate(due):
+        left = deadline - time.monotonic()
+        progress(f"Confirming: {wording.headline(finding)}")
+        try:
+            budget = max(left, 1e-3) if left < math.inf else None
+            found = settle(rig, probe, finding, DEFAULT_THRESHOLD, budget, progress)
+        except TooLittleTime:
+            progress(f"The budget is spent, with {len(due) - done} to confirm. Run this again.")
+            break
+        except SideFailed as error:
+            progress(f"pacekeeper: {error}")
+            status = 2
+            continue
+        say("\n  ".join(bisection_report.settlement_lines(found, finding.change.regression)))
+    return status
+
+
+def _can_settle(rig: Rig, probe: Probe, finding: Finding) -> bool:
+    """Only here, with the very probe that raised it, and with both commits at hand."""
+    series, ends = finding.change.series, finding.to_confirm
+    if not ends or (series.probe, series.machine) != (probe.name, rig.machine.name):
+        return False
+    if not all(map(rig.repository.find, ends)):
+        return False
+    task = task_for(rig.repository.commits(ends[1])[0], probe, rig.config, rig.repository)
+    return task.definition == finding.change.first.definition

@@ -1,0 +1,91 @@
+"""From the command line and pacekeeper.toml to what is measured, for every command that does."""
+
+import argparse
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from pacekeeper import config as configuration
+from pacekeeper.app import options
+from pacekeeper.app.terminal import progress
+from pacekeeper.collectors import probe as probes
+from pacekeeper.collectors import shell
+from pacekeeper.collectors.hazards import install_warning, overwrite_warnings
+from pacekeeper.collectors.plan import Task
+from pacekeeper.collectors.probe import Probe
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.config import Config
+from pacekeeper.errors import PacekeeperError
+
+
+def add_probe_options(parser: argparse.ArgumentParser, steps_help: str) -> None:
+    add = parser.add_argument
+    add(
+        "--probe",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a probe, by its name; repeatable (default: all in pacekeeper.toml)",
+    )
+    add(
+        "--steps",
+        type=options.count,
+        metavar="N",
+        help=f"{steps_help} (default: {probes.DEFAULT_STEPS})",
+    )
+    options.add_measuring(parser)
+    add(
+        "--link",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="an untracked file or folder that checkouts need; repeatable",
+    )
+    add(
+        "--timeout",
+        type=options.duration,
+        metavar="SECONDS",
+        help=f"fail a launch after this long (default: {probes.DEFAULT_TIMEOUT:g})",
+    )
+    add("--verbose", "-v", action="store_true", help="show the output of each launch")
+
+
+def chosen_config(args: argparse.Namespace, repository: Repository, here: Path) -> Config:
+    config = configuration.load(repository.root)
+    links = [
+        os.path.relpath(here / os.path.expanduser(path), repository.root) for path in args.link
+    ]
+    return msgspec.structs.replace(
+        config, link=(*config.link, *links), device=args.device or config.device
+    )
+
+
+def chosen_probes(
+    args: argparse.Namespace, config: Config, repository: Repository, here: Path
+) -> list[Probe]:
+    overrides = probes.Overrides(args.steps, args.batch_size, args.timeout)
+    if args.command is None:
+        if args.name:
+            raise PacekeeperError("--name names a command after --. To pick a probe, use --probe.")
+        return probes.from_config(args.probe, config, repository, overrides)
+    folder = os.path.relpath(here, repository.root)
+    own = probes.from_command(shell.join(args.command), args.name, folder, overrides)
+    return [
+        own,
+        *(probes.from_config(args.probe, config, repository, overrides) if args.probe else []),
+    ]
+
+
+def warn_of_harm(
+    tasks: Iterable[Task], repository: Repository, config: Config, links: Sequence[str]
+) -> None:
+    if warning := install_warning(config):
+        progress(warning)
+    linked = [Path(os.path.normpath(repository.root / link)) for link in links]
+    for command, folder in dict.fromkeys((t.command, t.probe.folder) for t in tasks):
+        for warning in (
+            overwrite_warnings(command, repository.root / folder, linked) if command else ()
+        ):
+            progress(warning)

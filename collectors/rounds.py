@@ -1,0 +1,111 @@
+"""Two live launches that take the same steps in turns."""
+
+import contextlib
+import random
+import time
+from statistics import median
+
+import psutil
+
+from pacekeeper.analysis.schedule import Schedule, plan_turns
+from pacekeeper.collectors.hardware import GpuWatch
+from pacekeeper.collectors.turns import NoTurns, OutOfTime, TurnTaker
+from pacekeeper.run import Measurement
+
+_FIRST_TURN = 8
+# A pair that the budget cuts short still counts, with this many timed steps.
+_FEWEST_STEPS = 10
+
+
+class Rounds:
+    """`first` is the side that begins. Raises NoTurns and OutOfTime."""
+
+    def __init__(
+        self,
+        both: tuple[TurnTaker, TurnTaker],
+        first: int,
+        batch_size: int | None,
+        watch: GpuWatch,
+        deadline: float,
+    ) -> None:
+        self._both, self._batch_size = both, batch_size
+        self._watch, self._deadline = watch, deadline
+        self._order = [both[first], both[1 - first]]
+        self._warmup = self._steps = 0
+
+    @property
+    def script_ended(self) -> bool:
+        return any(taker.ended for taker in self._both)
+
+    def begin(self) -> None:
+        self._round(_FIRST_TURN)
+
+    def plan(self, least_steps: int, seconds: float) -> Schedule:
+        """From what the first turns have shown."""
+        reports = [taker.report() for taker in self._both]
+        times = [[step.seconds for step in report.steps()] or [1.0] for report in reports]
+        step_time = max(1e-6, *(median(side[len(side) // 2 :]) for side in times))
+        settings = [report.fields.get("facts", {}).get("settings", {}) for report in reports]
+        # Other children than a loader's may be workers too, or a compiler's idle pool.
+        workers = max(
+            side.get("loader_workers", min(2, _children(report.fields["pid"])))
+            for side, report in zip(settings, reports, strict=True)
+        )
+        on_gpu = any(report.fields["clock"] != "host" for report in reports)
+        return plan_turns(step_time, on_gpu, workers, least_steps, seconds)
+
+    def follow(self, schedule: Schedule) -> int:
+        """Returns the steps that were timed on each side."""
+        dice, late = random.Random(), time.monotonic() + schedule.most_seconds
+
+        def wanted() -> int:
+            return schedule.steps if time.monotonic() < late else schedule.least_steps
+
+        try:
+            # More steps may show that the warm-up was longer, so the count is taken again.
+            while (timed := self._count(schedule)) < wanted() and not self.script_ended:
+                while (left := wanted() - timed) > 0 and not self.script_ended:
+                    if time.monotonic() > self._deadline:
+                        raise OutOfTime
+                    self._round(steps := schedule.next_turn(left, dice))
+                    timed += steps
+        except OutOfTime:
+            if self._count(schedule) < _FEWEST_STEPS:
+                raise
+        return self._steps
+
+    def measured(self) -> tuple[Measurement, Measurement]:
+        base, head = (
+            taker.measurement(self._watch, self._warmup, self._steps, self._batch_size)
+            for taker in self._both
+        )
+        if base.failure or head.failure:
+            raise NoTurns("one of them gave no measurement beside the other")
+        return base, head
+
+    def profiled(self) -> tuple[Measurement, Measurement]:
+        for taker in self._both:
+            taker.finish()
+        return self.measured()
+
+    def _round(self, steps: int) -> None:
+        for taker in self._order:
+            taker.take(steps, self._deadline)
+        # A, B, B, A: whatever drifts steadily falls on both alike.
+        self._order.reverse()
+        self._watch.poll()
+
+    def _count(self, schedule: Schedule) -> int:
+        """The steps that both have taken since the longer warm-up."""
+        reports = [taker.report() for taker in self._both]
+        taken = min(report.step_count for report in reports)
+        warmup = max(report.fields.get("warmup", 0) for report in reports)
+        self._warmup = min(warmup + min(schedule.settling, taken // 3), max(taken - 1, 0))
+        self._steps = taken - self._warmup
+        return self._steps
+
+
+def _children(pid: int) -> int:
+    with contextlib.suppress(psutil.Error):
+        return len(psutil.Process(pid).children())
+    return 0

@@ -1,0 +1,138 @@
+"""A launch that trains only when it is its turn, and is stopped, tree and all, in between."""
+
+import contextlib
+import dataclasses
+import os
+import select
+import time
+from pathlib import Path
+
+import psutil
+
+from pacekeeper.collectors import shell
+from pacekeeper.collectors.agent.turns import REQUESTS
+from pacekeeper.collectors.hardware import GpuWatch
+from pacekeeper.collectors.launch import Site, measurement_from, timed_env
+from pacekeeper.collectors.processes import POLL_SECONDS
+from pacekeeper.collectors.reports import Report, all_done, read_reports
+from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.run import Measurement
+
+# A launch that uses no processor for this long at its start is waiting, perhaps for the other.
+_IDLE_SECONDS, _IDLE_SHARE = 10.0, 0.01
+
+
+class NoTurns(Exception):
+    """These launches cannot take turns. The message says why."""
+
+
+class OutOfTime(Exception):
+    """The budget is spent."""
+
+
+class TurnTaker(contextlib.ExitStack):
+    def __init__(self, workspace: Workspace, site: Site, command: str, timeout: float) -> None:
+        super().__init__()
+        self._site, self._timeout = site, timeout
+        scratch, self._folder = (self.enter_context(workspace.subfolder()) for _ in range(2))
+        os.mkfifo(requests := self._folder / "requests")
+        self._requests = self.enter_context(open(requests, "r+b", buffering=0))  # noqa: SIM115
+        env = timed_env(site, workspace.boot, command, scratch, self._folder)
+        self.started = time.time()
+        self._running = workspace.supervisor.start(
+            shell.expand(command), site.folder, env | {REQUESTS: str(requests)}
+        )
+        self.callback(self.end)
+        # The timer that is waiting for a turn: its process and its pipe.
+        self._waiting: tuple[int, Path] | None = None
+        self._pid = 0
+
+    @property
+    def ended(self) -> bool:
+        return self._waiting is None
+
+    def wait_until_ready(self, deadline: float) -> None:
+        """Until its first step is done."""
+        self._wait(deadline, may_idle=False)
+        if not (reports := read_reports(self._folder)):
+            raise NoTurns("one of them took no step beside the other")
+        if reports[0].fields["world_size"] > 1:
+            raise NoTurns("each has several ranks")
+        self._running.members()
+        self._running.pause()
+
+    def take(self, steps: int, deadline: float) -> None:
+        if self._waiting:
+            self._grant(steps)
+            self._wait(deadline, may_idle=True)
+            self._running.pause()
+
+    def finish(self) -> None:
+        """Let it close its report, which is when it is profiled."""
+        if self._waiting:
+            self._grant(0)
+            deadline = time.monotonic() + self._timeout
+            while self._running.status() is None and not all_done(self._folder):
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(POLL_SECONDS)
+            self._running.pause()
+
+    def end(self) -> None:
+        self._running.end()
+
+    def report(self) -> Report:
+        return read_reports(self._folder)[0]
+
+    def host_memory(self) -> int:
+        """Bytes. Workers share most of theirs with their parent, so this errs on the safe side."""
+        total = 0
+        for process in self._running.members():
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    def measurement(
+        self, watch: GpuWatch, warmup: int, steps: int, batch_size: int | None
+    ) -> Measurement:
+        """Of the `steps` steps after the first `warmup`."""
+        first, *others = read_reports(self._folder)
+        first = dataclasses.replace(first, fields={**first.fields, "warmup": warmup})
+        device = self._site.device
+        return measurement_from([first, *others], watch, device, self.started, steps, batch_size)
+
+    def _grant(self, steps: int) -> None:
+        assert self._waiting
+        # Opened for reading too, which does not block where the process has died.
+        with open(self._waiting[1], "r+b", buffering=0) as pipe:
+            self._running.resume()
+            pipe.write(b"%d" % steps)
+        self._waiting = None
+
+    def _wait(self, deadline: float, may_idle: bool) -> None:
+        start = checked = time.monotonic()
+        used = 0.0
+        while not select.select([self._requests], [], [], 5 * POLL_SECONDS)[0]:
+            now, status = time.monotonic(), self._running.status()
+            if status == 0:
+                return
+            if status is not None or now - start > self._timeout:
+                raise NoTurns("one of them failed beside the other")
+            if now > deadline:
+                raise OutOfTime
+            if not may_idle and now - checked > _IDLE_SECONDS:
+                checked, before, used = now, used, self._processor_time()
+                if abs(used - before) < _IDLE_SHARE * _IDLE_SECONDS:
+                    raise NoTurns("one of them seemed to wait for the other")
+        number, pipe = self._requests.readline().decode().split()
+        if self._pid not in (0, int(number)) and psutil.pid_exists(self._pid):
+            raise NoTurns("each trains in several processes")
+        self._pid = int(number)
+        self._waiting = self._pid, self._folder / pipe
+
+    def _processor_time(self) -> float:
+        total = 0.0
+        for process in self._running.members():
+            with contextlib.suppress(psutil.Error):
+                total += sum(process.cpu_times()[:4])
+        return total

@@ -1,0 +1,228 @@
+"""`pacekeeper compare`, on real repositories and processes."""
+
+import json
+import signal
+import subprocess
+from itertools import groupby
+
+import pytest
+from scripts import numbered_launch, paced
+
+from projects import is_gone, timed_loop, wait_until
+
+TRAIN = ("--", "python", "train.py")
+
+
+def compare(project, *arguments, status=0, **env):
+    done = project.run("compare", "--json", *arguments, *TRAIN, status=status, **env)
+    (found,) = json.loads(done.stdout)
+    return found
+
+
+def between(project, base, head, *arguments, status=0):
+    project.commit({"train.py": base})
+    project.commit({"train.py": head})
+    return compare(project, "HEAD~1", "HEAD", *arguments, status=status)
+
+
+def notes(found):
+    return " ".join(found["notes"])
+
+
+def test_900_microseconds_then_1100_is_22_percent_slower(project):
+    found = between(project, paced("900e-6"), paced("1.1e-3"), status=1)
+    assert (found["probe"], found["verdict"]) == ("train", "slower")
+    assert found["ratio"] == pytest.approx(1.2222, abs=1e-3)
+    assert 1 < found["interval"][0] < found["ratio"] < found["interval"][1]
+    assert [run.in_series for run in project.runs()] == [False] * 6
+    assert project.json("changes") == []
+
+
+def test_real_sleep_is_seen_on_the_real_clock(project):
+    quick, slow = timed_loop(), timed_loop(body="time.sleep(0.02)")
+    assert between(project, slow, quick, "--steps", 10)["verdict"] == "faster"
+
+
+def test_stall_at_every_tenth_step_counts_in_full(project):
+    found = between(project, paced(), paced("0.02 + 0.03 * (step % 10 == 0)"), status=1)
+    assert found["ratio"] == pytest.approx(1.15, abs=0.005)
+
+
+def test_change_within_the_threshold_is_the_same(project):
+    assert between(project, paced("0.02"), paced("0.0202"))["verdict"] == "same"
+    assert compare(project, "HEAD~1", "--threshold", 0.5, status=1)["verdict"] == "slower"
+
+
+def test_larger_batch_is_no_regression(project):
+    found = between(project, paced("0.02", "8"), paced("0.04", "16"))
+    assert found["verdict"] == "same"
+    assert "samples per step 8 → 16" in notes(found)
+
+
+def test_accumulation_from_40_to_1_is_a_changed_workload_and_not_40_times_faster(project):
+    found = between(project, paced("0.8", "None", minibatches="40"), paced("0.02", "None"))
+    assert found["verdict"] == "same"
+    assert "Workload changed" in notes(found)
+
+
+def test_cache_that_warms_up_over_the_launches_leaves_identical_commits_the_same(project, tmp_path):
+    script = paced("0.02 * (1 + 0.5 * 0.1**launch)", before=numbered_launch(tmp_path))
+    assert between(project, script, script)["verdict"] == "same"
+
+
+def test_sides_take_the_same_steps_in_alternating_order_with_workers_stopped(project, tmp_path):
+    before = f"""
+        import psutil, subprocess
+        worker = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        folder = {str(tmp_path)!r}
+        with open(folder + "/worker-" + NAME, "w") as file:
+            file.write(str(worker.pid))
+    """
+    body = """
+        if step:
+            other = psutil.Process(int(open(folder + "/worker-" + OTHER).read()))
+            own = psutil.Process(worker.pid)
+            with open(folder + "/log", "a") as log:
+                print(os.getpid(), step, own.status(), other.status(), file=log)
+    """
+    sides = [
+        f"NAME, OTHER = {names}\n" + paced(before=before, body=body) for names in ("'ab'", "'ba'")
+    ]
+    between(project, *sides, "--steps", 200)
+    rows = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
+    first_pair = list(dict.fromkeys(row[0] for row in rows))[:2]
+    rows = [row for row in rows if row[0] in first_pair]
+    steps = [[row[1] for row in rows if row[0] == pid] for pid in first_pair]
+    assert steps[0] == steps[1]
+    assert len({len(list(turn)) for _, turn in groupby(rows, key=lambda row: row[0])}) > 3
+    assert not any(row[2] == "stopped" for row in rows)
+    # A signal takes a moment to arrive.
+    assert sum(row[3] == "stopped" for row in rows) > 0.5 * len(rows)
+    assert all(is_gone(int((tmp_path / f"worker-{name}").read_text())) for name in "ab")
+
+
+def test_without_head_the_working_tree_is_measured_and_left_alone(project):
+    project.commit({"train.py": paced(), "gone.py": "", ".gitignore": "ignored\n"})
+    before = "import new; assert not os.path.exists('gone.py') and not os.path.exists('ignored')"
+    script = paced("new.SECONDS", before=f"{before}; open('written', 'x').close()")
+    project.write({"train.py": script, "new.py": "SECONDS = 0.03", "ignored": ""})
+    (project.root / "gone.py").unlink()
+    status = project.git("status", "--porcelain")
+    assert compare(project, "HEAD", status=1)["ratio"] == pytest.approx(1.5)
+    assert project.git("status", "--porcelain") == status
+    assert sum(run.commit is None for run in project.runs()) == 3
+
+
+def test_sides_that_cannot_run_together_run_one_after_the_other(project, tmp_path):
+    lock = f"""
+        import fcntl
+        lock = open({str(tmp_path / "lock")!r}, "w")
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    """
+    found = between(project, paced(before=lock), paced("0.03", before=lock), status=1)
+    assert found["ratio"] == pytest.approx(1.5)
+    assert "Whole launches" in notes(found)
+    assert not any(run.measurement.failure for run in project.runs())
+
+
+def test_script_that_ends_by_itself_is_compared_on_the_steps_both_took(project):
+    slow_later = paced("0.02 if step < 12 else 1", steps="30")
+    assert between(project, paced(steps="12"), slow_later)["verdict"] == "same"
+
+
+def test_side_that_fails_is_stored_and_shown(project):
+    project.commit({"train.py": paced()})
+    sha = project.commit({"train.py": "open('data/x.bin')"})
+    project.write({"data/x.bin": "", ".git/info/exclude": "data\n"})
+    errors = project.run("compare", "HEAD~1", *TRAIN, status=2).stderr
+    assert f"failed at {sha[:7]}" in errors
+    assert "--link data" in errors
+    assert [run.commit.sha for run in project.runs() if run.measurement.failure] == [sha]
+
+
+def test_spent_budget_is_unsure_and_says_what_more_time_would_buy(project, tmp_path):
+    noisy = paced("0.02 * (1 + launch // 2 % 2) * 0.75", before=numbered_launch(tmp_path))
+    found = between(project, paced(), noisy, "--budget", 3)
+    assert found["verdict"] == "unsure"
+    assert "--budget" in notes(found)
+
+
+def test_budget_too_small_for_one_pair_is_an_error(project):
+    project.commit({"train.py": paced(before="time.sleep(30)")})
+    done = project.run("compare", "HEAD", "--budget", 0.5, *TRAIN, status=2)
+    assert "Raise --budget" in done.stderr
+
+
+def test_branch_is_not_blamed_for_what_main_did_after_it_left(project):
+    project.commit({"train.py": paced()})
+    project.git("checkout", "-q", "-b", "topic")
+    project.commit({"README": "words"})
+    project.git("checkout", "-q", "main")
+    project.commit({"train.py": paced("0.03")})
+    assert compare(project, "main...topic")["verdict"] == "same"
+    assert "own work" in notes(compare(project, "main", "topic"))
+    project.git("checkout", "-q", "topic")
+    project.git("merge", "-q", "--no-edit", "main")
+    assert compare(project, "main", "topic")["verdict"] == "same"
+
+
+def test_lock_file_that_changed_alone_gets_a_note(project):
+    project.commit({"train.py": paced(), "requirements.txt": "a==1"})
+    project.commit({"requirements.txt": "a==2"})
+    assert "not measured" in notes(compare(project, "HEAD~1"))
+
+
+def test_kill_9_leaves_no_stopped_process_behind(project, tmp_path):
+    before = f"open({str(tmp_path)!r} + f'/pid-{{os.getpid()}}', 'w').close()"
+    project.commit({"train.py": paced(before=before, body="time.sleep(0.5 * (step > 2))")})
+    with project.start("compare", "HEAD", *TRAIN, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: len(list(tmp_path.glob("pid-*"))) == 2)
+        process.send_signal(signal.SIGKILL)
+    wait_until(lambda: all(is_gone(int(p.name[4:])) for p in tmp_path.glob("pid-*")))
+    assert process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (("nowhere", *TRAIN), "git fetch"),
+        (("HEAD..HEAD", "HEAD", *TRAIN), "Leave out"),
+        (("HEAD", "--probe", "memcpy"), "standard probe"),
+        (("HEAD",), "nothing to measure"),
+    ],
+)
+def test_bad_input_names_the_fix(project, arguments, advice):
+    project.commit({"train.py": paced()})
+    assert advice in project.run("compare", *arguments, status=2).stderr
+
+
+TORCH = """
+import torch
+device = "cuda" if torch.cuda.is_available() else "cpu"
+model = torch.nn.Linear(1024, 1024).to(device)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
+x = torch.randn(16384 if device == "cuda" else 16, 1024, device=device)
+while True:
+    model(x).sum().backward()
+    with torch.no_grad():
+        for _ in range({}):
+            x @ model.weight
+    optimizer.step()
+"""
+
+
+@pytest.mark.gpu
+def test_unmodified_torch_scripts_take_turns_on_the_gpu(project):
+    found = between(project, TORCH.format(0), TORCH.format(4), status=1)
+    assert "in turns" in found["method"]
+    for run in project.runs():
+        assert run.measurement.steps.clock == "cuda"
+        assert run.measurement.environment.gpu["other_processes"] == 0
+
+
+def test_unmodified_torch_scripts_take_turns(project):
+    project.commit({"train.py": TORCH.format(0)})
+    project.commit({"train.py": TORCH.format(40)})
+    found = compare(project, "HEAD~1", "--steps", 10, status=1, OMP_NUM_THREADS="1")
+    assert "in turns" in found["method"]
+    assert {run.measurement.workload.count_source for run in project.runs()} == {"model input"}
