@@ -15,6 +15,10 @@ ENOUGH_SAMPLES = 20
 GENEROSITY = 0.5
 # Contrasts that are typically larger than this come from frequent steps, not from noise.
 MOST_INFLATION = 3.0
+# In a stretch this long, what a quarter of all neighbours do is noise and not steps.
+MANY_POINTS = 100
+# The upper quartile of |x| when x is Gaussian with a deviation of 1.
+QUARTILE_DEVIATE = 1.1503
 
 
 def propose_cuts(points: Points, least_noise: float) -> list[int]:
@@ -32,13 +36,22 @@ def propose_cuts(points: Points, least_noise: float) -> list[int]:
             # Ranks cannot see a short level, however far off it lies. Values can, but their tails
             # may be exponential, and such noise peaks at the square of the Gaussian bar over 2.
             nearby = points[max(0, min(low, high - ENOUGH_SAMPLES)) : max(high, ENOUGH_SAMPLES)]
-            noise = max(jitter(nearby), least_noise)
+            noise = max(_noise(nearby), least_noise)
             contrast, offset = _sharpest_contrast(smooth[low:high] / noise)
             if contrast < bar**2 / 2:
                 continue
         cuts.append(low + offset)
         pending += [(low, low + offset), (low + offset, high)]
     return sorted(cuts)
+
+
+def _noise(points: Points) -> float:
+    """Where noise has two modes, or few values, most neighbours agree and jitter misses it."""
+    if len(points) < MANY_POINTS:
+        return jitter(points)
+    differences = np.sort(np.abs(np.diff(points)))
+    quartile = float(differences[3 * len(differences) // 4]) / QUARTILE_DEVIATE
+    return max(median(differences) / MEDIAN_DEVIATE, quartile) / math.sqrt(2)
 
 
 def _sharpest_contrast(scores: Points) -> tuple[float, int]:

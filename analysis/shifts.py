@@ -7,10 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
+from pacekeeper.analysis.candidates import propose_cuts
 from pacekeeper.analysis.creep import find_creeps
+from pacekeeper.analysis.regimes import FEWEST_REVIEWED, reviewed_cuts
 from pacekeeper.analysis.robust import Points, median
-from pacekeeper.analysis.segmentation import SETTLED_POINTS, falls_short, large_cuts
-from pacekeeper.analysis.windows import Memo, find_cuts
+from pacekeeper.analysis.segmentation import (
+    SETTLED_POINTS,
+    falls_short,
+    large_cuts,
+    significant_cuts,
+)
+from pacekeeper.analysis.windows import Memo, by_window
 
 # With fewer points the noise is unknown, and only a jump that noise rarely makes is reported.
 FEWEST_POINTS = 4
@@ -106,7 +113,7 @@ def _gap(left: Points, right: Points) -> float:
 def _find_moves(points: Points, threshold: float, memo: Memo) -> list[_Move]:
     least_noise = max(LEAST_NOISE_SHARE * threshold, ROUNDING_NOISE)
     # The threshold comes last, because creep is made of steps that do not pass it.
-    cuts = find_cuts(points, None, least_noise, memo)
+    cuts = by_window(_first_cuts, points, [], least_noise, memo)
     creeps = []
     for creep in find_creeps(points, cuts, least_noise):
         if not falls_short(creep.rise, threshold):
@@ -116,10 +123,18 @@ def _find_moves(points: Points, threshold: float, memo: Memo) -> list[_Move]:
     large = large_cuts(points, list(cuts), threshold)
     if len(large) < len(cuts):
         # The wandering that was too small to report now counts as noise.
-        cuts = find_cuts(points, large, least_noise, memo)
+        cuts = by_window(significant_cuts, points, large, least_noise, memo)
+    if len(points) >= FEWEST_REVIEWED:
+        reviewed = by_window(reviewed_cuts, points, list(cuts), least_noise, memo)
+        large = large_cuts(points, list(reviewed), threshold)
+        cuts = {cut: cuts.get(cut, reviewed[cut]) for cut in large}
     steps = [
         _Move(cut, cut, p_value)
         for cut, p_value in cuts.items()
         if not any(creep.start <= cut <= creep.end for creep in creeps)
     ]
     return sorted(creeps + steps)
+
+
+def _first_cuts(points: Points, _: list[int], least_noise: float) -> dict[int, float]:
+    return significant_cuts(points, propose_cuts(points, least_noise), least_noise)

@@ -9,6 +9,8 @@ from pacekeeper.analysis.robust import Points, median, ranks
 
 # About one flat series in a hundred may be flagged.
 FALSE_ALARM_RATE = 0.01
+# Below this p-value, a second test could change no decision.
+BEYOND_DOUBT = 1e-9
 # Residuals are clipped at a multiple of their upper quartile (4.6 deviations of Gaussian noise),
 # so that one wild launch does not hide a step.
 CLIP_QUARTILES = 4.0
@@ -51,8 +53,7 @@ def p_value(boundary: Boundary, series_size: int, least_noise: float) -> float:
     freedom = len(residuals) - boundary.levels
     if freedom < 1:
         return 1.0
-    quartile = float(np.sort(np.abs(residuals))[3 * (len(residuals) - 1) // 4])
-    limit = max(CLIP_QUARTILES * quartile, least_noise)
+    limit = max(_clip_limit(residuals), least_noise)
     residuals, left, right = (part.clip(-limit, limit) for part in (residuals, left, right))
     noise = max(math.sqrt(residuals @ residuals / freedom), least_noise)
     # Without the slopes taken out, creep would pass for correlated noise.
@@ -62,8 +63,21 @@ def p_value(boundary: Boundary, series_size: int, least_noise: float) -> float:
     error = math.sqrt(_step_variance(left, right, noise) * discount)
     by_size = series_size * _student_tails(step / error, freedom)
     by_run = _run_test(boundary, noise, discount, series_size)
-    by_rank = series_size * _rank_test(boundary, discount)
+    if max(by_size, by_run) < BEYOND_DOUBT:
+        return max(by_size, by_run)
+    by_rank = series_size * _rank_test(boundary.left, boundary.right, discount)
     return min(1.0, by_rank, max(by_size, by_run))
+
+
+def rank_p_value(left: Points, right: Points) -> float:
+    """By ranks alone, for a cut in this one place."""
+    residuals = np.concatenate((left - median(left), right - median(right)))
+    limit = _clip_limit(residuals)
+    return _rank_test(left, right, redundancy(residuals.clip(-limit, limit)))
+
+
+def _clip_limit(residuals: Points) -> float:
+    return CLIP_QUARTILES * float(np.sort(np.abs(residuals))[3 * (len(residuals) - 1) // 4])
 
 
 def redundancy(residuals: Points) -> float:
@@ -95,10 +109,10 @@ def _normal_tails(score: float) -> float:
     return math.erfc(abs(score) / math.sqrt(2))
 
 
-def _rank_test(boundary: Boundary, discount: float) -> float:
+def _rank_test(before: Points, after: Points, discount: float) -> float:
     """The Mann-Whitney test, discounted for correlation."""
-    order = ranks(np.concatenate((boundary.left, boundary.right)))
-    left, right = order[: len(boundary.left)], order[len(boundary.left) :]
+    order = ranks(np.concatenate((before, after)))
+    left, right = order[: len(before)], order[len(before) :]
     error = float(order.std()) * math.sqrt((1 / len(left) + 1 / len(right)) * discount)
     return _normal_tails(float(right.mean() - left.mean()) / error) if error else 1.0
 

@@ -6,16 +6,17 @@ those, and remembering changes no result.
 
 import functools
 import hashlib
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from pacekeeper.analysis import candidates, robust, segmentation, significance
 from pacekeeper.analysis.robust import Points
 
 Memo = MutableMapping[str, list[float]]
+# From points, earlier cuts and the least noise, to cuts with their p-values.
+Method = Callable[[Points, list[int], float], dict[int, float]]
 
 # Windows begin this far apart, and each also sees a margin of its neighbours' points.
 STRIDE = 2000
@@ -24,33 +25,28 @@ MARGIN = 400
 SEAM = 100
 
 
-def find_cuts(
-    points: Points, proposed: Sequence[int] | None, least_noise: float, memo: Memo
+def by_window(
+    method: Method, points: Points, cuts: list[int], least_noise: float, memo: Memo
 ) -> dict[int, float]:
-    """The significant cuts with their p-values: of those `proposed`, or else of any."""
+    """What `method` makes of each window and the `cuts` in it, joined."""
     edges = [0, *range(STRIDE, len(points) - MARGIN, STRIDE), len(points)]
     if len(edges) == 2:
-        return _cuts(points, proposed, least_noise)
+        return method(points, cuts, least_noise)
     windows = []
     for start, end in pairwise(edges):
         low, high = max(0, start - MARGIN), min(len(points), end + MARGIN)
-        inside = None if proposed is None else [c - low for c in proposed if low < c < high]
-        cuts = _recalled(points[low:high], inside, least_noise, memo)
-        windows.append({low + cut: p_value for cut, p_value in cuts.items()})
+        inside = [cut - low for cut in cuts if low < cut < high]
+        found = _recalled(method, points[low:high], inside, least_noise, memo)
+        windows.append({low + cut: p_value for cut, p_value in found.items()})
     seams = [
         _seam(edge, [*a, *b]) for edge, (a, b) in zip(edges[1:-1], pairwise(windows), strict=True)
     ]
     return {
         cut: p_value
-        for cuts, (low, high) in zip(windows, pairwise([0, *seams, len(points)]), strict=True)
-        for cut, p_value in cuts.items()
+        for found, (low, high) in zip(windows, pairwise([0, *seams, len(points)]), strict=True)
+        for cut, p_value in found.items()
         if low <= cut < high
     }
-
-
-def _cuts(points: Points, proposed: Sequence[int] | None, least_noise: float) -> dict[int, float]:
-    cuts = candidates.propose_cuts(points, least_noise) if proposed is None else list(proposed)
-    return segmentation.significant_cuts(points, cuts, least_noise)
 
 
 def _seam(edge: int, cuts: list[int]) -> int:
@@ -60,23 +56,22 @@ def _seam(edge: int, cuts: list[int]) -> int:
 
 
 def _recalled(
-    points: Points, proposed: Sequence[int] | None, least_noise: float, memo: Memo
+    method: Method, points: Points, cuts: list[int], least_noise: float, memo: Memo
 ) -> dict[int, float]:
-    question = f"{_method()} {least_noise!r} {proposed} ".encode() + points.tobytes()
+    question = f"{_release()} {method.__name__} {least_noise!r} {cuts} ".encode() + points.tobytes()
     key = hashlib.sha256(question).hexdigest()[:32]
     # Taken out and put back, so that the memo stays in order of use.
     answer = memo.pop(key, None)
     if answer is None:
-        cuts = _cuts(points, proposed, least_noise)
-        answer = [*cuts, *cuts.values()]
+        found = method(points, cuts, least_noise)
+        answer = [*found, *found.values()]
     memo[key] = answer
     count = len(answer) // 2
     return dict(zip(map(int, answer[:count]), answer[count:], strict=True))
 
 
 @functools.cache
-def _method() -> str:
+def _release() -> str:
     """A digest of the code behind an answer, so that no other release's answer is used."""
-    files = [__file__, *(m.__file__ for m in (candidates, robust, segmentation, significance))]
-    source = b"".join(Path(file).read_bytes() for file in files if file)
+    source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(source + np.__version__.encode()).hexdigest()

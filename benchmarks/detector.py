@@ -15,10 +15,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from numpy.random import Generator
 
+from pacekeeper.analysis import regimes
 from pacekeeper.analysis.robust import Points
 from pacekeeper.analysis.shifts import find_shifts
 
@@ -32,6 +34,8 @@ MARGIN = 5
 FINE_THRESHOLD = 0.005
 DEFAULT_THRESHOLD = 0.02
 LONG_SERIES = 10_000
+PRICES = (2.0, 2.5, 3.0, 3.5, 4.0, 4.5)
+FOLDS, SPLITS = 5, 10
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,15 @@ class Labelled:
     labels: dict[str, list[int]]
 
     @property
+    def origin(self) -> str:
+        """The trace or benchmark. Its windows resemble each other, so splits keep them together."""
+        name = self.id.rsplit("/", 1)[-1] if self.source == "ci-injected" else self.id
+        return name.split("@")[0]
+
+    @property
     def held_out(self) -> bool:
-        """A third of the traces and benchmarks, with all their windows, took no part in tuning."""
-        origin = self.id.rsplit("/", 1)[-1] if self.source == "ci-injected" else self.id
-        return zlib.crc32(origin.split("@")[0].encode()) % 3 == 0
+        """A third of the origins took no part in tuning the tests of single cuts."""
+        return zlib.crc32(self.origin.encode()) % 3 == 0
 
 
 def ours(values: list[float], threshold: float) -> list[int]:
@@ -133,6 +142,25 @@ def labelled_figures(corpus: list[Labelled], predictions: dict[str, list[int]]) 
     for source in sorted({series.source for series in corpus}):
         parts[source] = [series for series in corpus if series.source == source]
     return {f"F1, {name}": f"{f1(part, predictions):.3f}" for name, part in parts.items()}
+
+
+def cross_validated_figures(corpus: list[Labelled]) -> dict[str, str]:
+    """Each fold is scored with the review's price that is best on the other folds."""
+    by_price = []
+    for price in PRICES:
+        with patch.object(regimes, "PRICE", price):
+            by_price.append({series.id: ours(series.values, FINE_THRESHOLD) for series in corpus})
+    origins, random = sorted({series.origin for series in corpus}), np.random.default_rng(SEED)
+    scores = []
+    for _ in range(SPLITS):
+        fold_of = dict(zip(origins, random.permutation(len(origins)) % FOLDS, strict=True))
+        predictions = {}
+        for fold in range(FOLDS):
+            rest = [series for series in corpus if fold_of[series.origin] != fold]
+            best = by_price[int(np.argmax([f1(rest, each) for each in by_price]))]
+            predictions |= {s.id: best[s.id] for s in corpus if fold_of[s.origin] == fold}
+        scores.append(f1(corpus, predictions))
+    return {"F1, cross-validated": f"{np.mean(scores):.3f}"}
 
 
 def false_alarm_figures(detect: Detector, repeats: int) -> dict[str, str]:
@@ -234,6 +262,8 @@ def main() -> None:
         if arguments.predictions:
             write_predictions(arguments.predictions / f"{name}.jsonl", predictions)
         figures = labelled_figures(corpus, predictions)
+        if detect is ours:
+            figures |= cross_validated_figures(corpus)
         figures |= short_series_figures(detect, arguments.short)
         figures |= creep_figures(detect, arguments.short)
         if detect is ours or arguments.peers_on_long:

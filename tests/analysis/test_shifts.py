@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacekeeper.analysis.shifts import find_shifts
+from pacekeeper.analysis.windows import MARGIN, STRIDE
 
 
 def measured(*levels, noise=0.003, seed=0):
@@ -160,7 +161,9 @@ def test_creep_below_the_threshold_is_not_reported():
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.tuples(st.floats() | st.integers(-3, 3), st.integers(1, 7)), max_size=12),
+    st.lists(
+        st.tuples(st.floats() | st.integers(-3, 3), st.integers(1, 7) | st.just(60)), max_size=12
+    ),
     st.sampled_from([0.0, 0.02, 4.0]),
 )
 def test_any_series_gives_ordered_finite_shifts(levels, threshold):
@@ -171,3 +174,37 @@ def test_any_series_gives_ordered_finite_shifts(levels, threshold):
         assert 0 < shift.index < len(values)
         assert 0 <= shift.p_value <= 1
         assert math.isfinite(shift.before) and math.isfinite(shift.after)
+
+
+@pytest.mark.parametrize(("points", "expected"), [(3, []), (5, [200, 205]), (12, [200, 212])])
+def test_in_a_long_series_a_level_that_has_passed_needs_five_points(points, expected):
+    assert indices(measured((1, 200), (1.2, points), (1, 200), noise=0.01)) == expected
+
+
+def test_step_beside_a_burst_of_noise_is_found():
+    values = np.array(measured((1, 160), (0.96, 20), (1, 200)))
+    values[100:130] *= np.exp(np.random.default_rng(0).exponential(0.1, 30))
+    assert {160, 180} <= set(indices(values))
+
+
+@pytest.mark.parametrize("share", [0.4, 0.5])
+def test_streaks_of_one_of_two_modes_are_rarely_flagged(share):
+    random = np.random.default_rng(3)
+    noise = random.normal(0, 0.005, (20, 500)) + 0.2 * (random.random((20, 500)) < share)
+    assert sum(bool(indices(np.exp(row), 0.005)) for row in noise) <= 1
+
+
+@pytest.mark.parametrize("offset", [-MARGIN, -100, -1, 0, 1, 100, MARGIN])
+def test_step_where_two_windows_meet_is_found_once(offset):
+    values = measured((1, STRIDE + offset), (1.05, STRIDE - offset), noise=0.01)
+    assert indices(values) == [pytest.approx(STRIDE + offset, abs=1)]
+
+
+def test_new_point_redoes_only_the_last_window_and_the_memo_changes_no_result():
+    values, memo = measured((1, 1500), (1.1, 3000), (1, 1500), (1.3, 1)), {}
+    find_shifts(values[:-1], memo=memo)
+    answers = len(memo)
+    shifts = find_shifts(values, memo=memo)
+    assert shifts == find_shifts(values)
+    assert [shift.index for shift in shifts] == [1500, 4500, 6000]
+    assert len(memo) - answers == answers / 3

@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import multiprocessing
 import shutil
@@ -7,6 +8,7 @@ import pytest
 
 from pacekeeper.app.overview import read_overview
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.profile import Line, Profile
 from pacekeeper.storage import database as database_module
 from pacekeeper.storage.database import Database
 from pacekeeper.storage.journal import Journal
@@ -157,3 +159,13 @@ def test_folder_with_other_things_in_it_is_not_hidden_from_git(tmp_path):
     (tmp_path / "notes.txt").touch()
     add(tmp_path)
     assert not (tmp_path / ".gitignore").exists()
+
+
+def test_profile_can_be_queried_as_json(tmp_path):
+    run = made_up_run(COMMIT, {"step_time": 1.0})
+    profile = Profile(lines=(Line("train.py", 88),))
+    found = dataclasses.replace(run.measurement, profile=profile)
+    Journal(tmp_path).add_run(dataclasses.replace(run, measurement=found))
+    add(tmp_path)
+    query = "SELECT run_id, profile->>'$.lines[0].file' FROM profiles"
+    assert ask(tmp_path, query) == [(run.id, "train.py")]
