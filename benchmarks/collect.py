@@ -37,7 +37,14 @@ def main(rounds: int = 5, commits: int = 1) -> None:
         for number in range(rounds):
             journal = Journal(Path(work, f"store-{number}"))
             collect = [sys.executable, "-m", "pacekeeper.app", "collect", span, "--no-control"]
-            collect += ["--store", str(journal.store), "--", sys.executable, "train.py"]
+            collect += [
+                "--no-profile",
+                "--store",
+                str(journal.store),
+                "--",
+                sys.executable,
+                "train.py",
+            ]
             collected = seconds(collect, folder) / commits
             run = next(run for name in journal.names() for run in journal.read(name).runs)
             assert run.measurement.steps

@@ -177,8 +177,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ[OUTPUT] = folder
         last = [
-            measure("Launch-bound", *training(64, 3, 32), steps=1024, turn=8, seconds=25),
-            measure("GPU-bound", *training(*large), steps=256, turn=8, seconds=10),
+            measure("Launch-bound", *training(64, 3, 32), steps=1024, turn=8, seconds=40),
+            measure("GPU-bound", *training(*large), steps=256, turn=8, seconds=6),
         ]
         for with_profiler in last:
             with_profiler()
