@@ -8,6 +8,7 @@ no GPU. With --again it first makes the profiles anew from raw.tar's reports and
 """
 
 import argparse
+import atexit
 import dataclasses
 import gzip
 import io
@@ -63,6 +64,7 @@ class Launch:
                 stdout=log,
                 stderr=log,
             )
+        atexit.register(self.process.kill)
 
     def is_waiting(self) -> bool:
         return (self.folder / "ready").exists() or self.process.poll() is not None
@@ -139,7 +141,7 @@ def _pack(launches: Path, target: Path) -> None:
             data, name = gzip.decompress(data), "steps-0.trace"
         return f"{path.parent.name}/{name}.xz", lzma.compress(data, preset=1)
 
-    patterns = ("*/steps-0.jsonl", "*/seconds", "*/log", "*/*.json.gz")
+    patterns = ("*/steps-0.jsonl", "*/seconds", "*/times", "*/log", "*/*.json.gz")
     with ThreadPoolExecutor() as pool, tarfile.open(target, "w") as tar:
         files = pool.map(packed, [path for pattern in patterns for path in launches.glob(pattern)])
         for name, data in sorted(files, key=lambda file: len(file[1])):

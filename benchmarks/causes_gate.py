@@ -31,9 +31,14 @@ def hold(*_):
 
 
 def timed_epilogue(timer):
-    started = time.perf_counter()
-    yield from epilogue(timer)
+    """Notes when each further step began and ended, and when profiling did."""
+    started, times = time.perf_counter(), []
+    for _ in epilogue(timer):
+        times.append(time.perf_counter() - started)
+        yield
+        times.append(time.perf_counter() - started)
     (folder / "seconds").write_text(str(time.perf_counter() - started))
+    (folder / "times").write_text(str(times))
     shutil.copyfile(timer._report_path + ".jsonl", folder / "steps-0.jsonl")
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from pacekeeper.collectors.quoting import redact_source
+from pacekeeper.profile import Line
 from pacekeeper.redaction import Redactor
 from pacekeeper.run import Commit, Machine, Measurement, Run
 
@@ -74,8 +76,13 @@ def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
     """A frozen value with every text in it cleaned."""
     if isinstance(value, str):
         return clean(value)
+    if isinstance(value, Line):
+        line = _cleaned_fields(value, clean)
+        return dataclasses.replace(line, text=redact_source(value.file, value.text, clean))
     if isinstance(value, tuple):
         return tuple(_cleaned(item, clean) for item in value)
-    if hasattr(value, "__dataclass_fields__"):
-        return type(value)(*(_cleaned(item, clean) for item in vars(value).values()))
-    return value
+    return _cleaned_fields(value, clean) if dataclasses.is_dataclass(value) else value
+
+
+def _cleaned_fields(value: Any, clean: Callable[[str], str]) -> Any:
+    return type(value)(*(_cleaned(item, clean) for item in vars(value).values()))

@@ -17,6 +17,7 @@ from pacekeeper.analysis.comparison import Comparison
 from pacekeeper.analysis.differences import run_differences
 from pacekeeper.analysis.verdicts import Verdict
 from pacekeeper.collectors.patches import commits_between, read_patch
+from pacekeeper.collectors.quoting import redact_source
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.redaction import Redactor
 from pacekeeper.run import Commit, Run
@@ -114,7 +115,8 @@ def _for_showing(cause: Cause, sign: int) -> Cause:
     """A line from git has not lost its secrets yet, and a report may become a public comment."""
     location, source = cause.location, cause.location.source
     if source:
-        source = Source(source.file, source.line, Redactor(os.environ)(source.text))
+        text = redact_source(source.file, source.text, Redactor(os.environ))
+        source = Source(source.file, source.line, text)
     location = dataclasses.replace(location, source=source)
     return dataclasses.replace(cause, seconds=sign * cause.seconds, location=location)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import linecache
 import re
 import sys
 from collections import Counter, deque
@@ -66,12 +67,20 @@ def _events(dynamo: Any) -> Iterator[tuple[str, str, Stack]]:
     for found in getattr(dynamo, "graph_break_reasons", ()):
         yield "graph break", str(found.reason), _stack(found.user_stack)
     for reason, stack in _refusals:
-        yield "graph break", reason, stack
+        if not re.search(r"(recompile|cache_size).limit", reason, re.IGNORECASE):
+            yield "graph break", reason, stack
     for code, reasons in list(getattr(dynamo, "guard_failures", {}).items()):
         # Each recompilation lists the failure of every earlier version.
         for reason in dict.fromkeys(map(str, reasons)):
             named = re.findall(r"# (\S+\.py):(\d+) in (\S+)", reason)
-            places = [(path, int(number), name) for path, number, name in named]
+            # Dynamo cuts the start off a path. It has read the file, to quote the line.
+            files = [code.co_filename, *linecache.cache]
+            places = [
+                (file, int(number), name)
+                for ending, number, name in named
+                for file in files
+                if file.endswith(ending)
+            ]
             places.append((code.co_filename, code.co_firstlineno, code.co_name))
             yield "recompilation", re.sub(r"^\d+/\d+: ", "", reason), places
 

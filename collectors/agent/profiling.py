@@ -16,7 +16,7 @@ from collections.abc import Generator, Iterator
 from pacekeeper.collectors.agent import counters
 from pacekeeper.collectors.agent.lines import LineTimer, clock
 from pacekeeper.collectors.agent.operators import Recorder
-from pacekeeper.timer import StepTimer
+from pacekeeper.timer import StepTimer, _place_in_job
 
 # The seconds that each window aims at. Reading a profile takes far longer than making it.
 _WATCH_SECONDS, _PROFILE_SECONDS, _WAIT_SECONDS = 0.7, 0.04, 0.5
@@ -31,7 +31,8 @@ def profile_further_steps(
     timer: StepTimer, root: str, keep: str | None
 ) -> Generator[None, None, None]:
     """The timer's epilogue. Whatever happens in it, the timed steps are kept."""
-    if os.environ.get("LOCAL_RANK", "0") != "0":
+    # A node's run is that of its first rank.
+    if os.environ.get("LOCAL_RANK", str(_place_in_job()[0])) != "0":
         return
     try:
         profiling = _Profiling(timer, root)

@@ -79,6 +79,9 @@ class Calls:
         # The line that made each node of the autograd graph, by the node's number.
         self._origins: dict[int, int] = {}
         runtime = set(map(id, trace.runtime))
+        self._launching = {event.args.correlation for event in trace.device if event.args}
+        # Other threads, such as the one that pins batches, hold no step up.
+        training = {event.tid for event in trace.host}
         threads: dict[object, list[_Open]] = defaultdict(list)
         for event in self._in_order(trace):
             stack = threads[event.tid]
@@ -87,10 +90,13 @@ class Calls:
             while stack and stack[-1].end <= middle and stack[-1].end < event.ts + event.dur + 1e-3:
                 stack.pop()
             outer = stack[-1] if stack else _Open(0.0, "forward")
-            if id(event) in runtime:
-                self.runtime.append((event, outer.call or self._bare_call(event, outer)))
-            else:
+            if id(event) not in runtime:
                 stack.append(self._open(event, outer))
+            elif event.tid in training or not training or self._launches(event):
+                self.runtime.append((event, outer.call or self._bare_call(event, outer)))
+
+    def _launches(self, event: Event) -> bool:
+        return bool(event.args and event.args.correlation in self._launching)
 
     def _in_order(self, trace: Trace) -> Iterator[Event]:
         in_step = self._timeline.in_step
@@ -109,7 +115,7 @@ class Calls:
         is_node = _traits(event.name)[0] == "backward"
         # Only an operator that runs with gradients has a number.
         if phase == "backward" and sequence >= 0 and event.name.startswith("aten::"):
-            phase = "recompute" if self._timeline.places[1:] or outer.origin is not None else phase
+            phase = "recompute"
         ran_at = self._timeline.line_at(event.ts + event.dur / 2)
         if phase == "forward" and sequence >= 0:
             self._origins[sequence] = ran_at
@@ -133,5 +139,6 @@ class Calls:
         """For the runtime's calls from outside any operator, such as a CUDA graph's replay."""
         line = self._timeline.line_at(event.ts + event.dur / 2)
         call = Call(event, event.name, event.name, outer.phase, line, line, event.dur)
-        self.operators.append(call)
+        if self._launches(event):
+            self.operators.append(call)
         return call

@@ -19,7 +19,7 @@ def compilation(case: Case) -> Iterator[Suspect]:
     recompiled, breaks = _new_events(case, "recompilation"), _new_events(case, "graph break")
     still_compiling = extra_of(compiling) > 0.2 * case.extra
     # A break alone makes functions be compiled apart, and some of those more than once.
-    if still_compiling or (recompiled and not breaks):
+    if still_compiling or (recompiled and not any(event.line for event in breaks)):
         yield Suspect(
             "recompilation",
             "torch.compile keeps compiling the same code again"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pacekeeper.analysis.causes.case import Case, Suspect, host_times, shift, times
+from pacekeeper.analysis.causes.ledger import Entry
 from pacekeeper.analysis.differences import machine_differences, workload_differences
 
 _STACK = ("torch", "cuda", "rocm", "cudnn", "driver", "python")
@@ -25,7 +26,7 @@ def hardware(case: Case) -> Iterator[Suspect]:
     base, head = case.base.machine, case.head.machine
     if not (base and head and (differences := machine_differences(base, head))):
         return
-    entries = case.open("operators", "python", "waits", "unexplained")
+    entries = _same_work(case)
     on_gpu = sum(e.device_extra for e in entries) > sum(e.host_extra for e in entries)
     yield Suspect(
         "hardware",
@@ -49,10 +50,22 @@ def software(case: Case) -> Iterator[Suspect]:
         yield Suspect(
             "software",
             "The same work takes longer all over, under other versions of the software",
-            case.open("operators", "python", "unexplained"),
+            _same_work(case),
             versions,
             "Measure one commit under both versions to be sure.",
             clue=r"torch\s*[=<>~]|cuda|cudnn",
             is_setting=True,
             blames_code=False,
         )
+
+
+def _same_work(case: Case) -> list[Entry]:
+    entries = case.open("operators", "python", "unexplained")
+    # Another device runs the same model through other operators.
+    if (case.base.profile.gpu_busy is None) != (case.head.profile.gpu_busy is None):
+        return entries
+    return [
+        entry
+        for entry in entries
+        if not case.lines.is_new(entry.line) and not (entry.grew("count") or entry.grew("work"))
+    ]

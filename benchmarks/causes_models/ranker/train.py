@@ -35,8 +35,8 @@ def main(log):
     model, batches = make_model(), make_batches()
     optimizer = torch.optim.Adam(model.parameters(), lr=RATE, fused=True)
     targets = torch.randn(BATCH, 8, device=DEVICE)
-    users = [{"id": number, "seen": number % 7} for number in range(100_000)]
-    gc.collect()
+    gc.freeze()
+    users = [{"id": number, "seen": number % 7, "items": []} for number in range(100_000)]
     for step in range(5000):
         features = batches[step % len(batches)].to(DEVICE, non_blocking=True)
         features = nn.functional.normalize(features)

@@ -1,0 +1,43 @@
+"""How the extra time is booked where a GPU and its host work side by side."""
+
+import pytest
+
+from pacekeeper.analysis.causes.case import Case
+from pacekeeper.analysis.causes.explaining import divide, find_causes
+from pacekeeper.analysis.causes.sides import Side
+from pacekeeper.profile import Line, Operator, Profile, Stall
+
+MS = 1e-3
+
+
+def side(step, kernels, read=0.0, sleep=0.0):
+    """A forward pass that takes 4 ms to launch, then perhaps a read of the loss and a sleep."""
+    lines = [Line(), Line("t.py", 1, "main", "loss = model(x)", 4 * MS, profiled=6 * MS)]
+    product = Operator("aten::mm", "aten::mm", "forward", 1, 1, 9, 5 * MS, kernels * MS, 9, kernels)
+    stalls = []
+    if read:
+        lines.append(Line("t.py", 2, "main", "log(loss.item())", read * MS, profiled=read * MS))
+        stalls.append(Stall("wait", "aten::item", 2, 1, (read - 0.02) * MS))
+    if sleep:
+        lines.append(Line("t.py", 3, "main", "time.sleep(pause)", sleep * MS, profiled=sleep * MS))
+    profile = Profile(
+        20, 2, step * MS, kernels * MS, tuple(lines), (product,), stalls=tuple(stalls)
+    )
+    return Side(profile, step * MS)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "kind", "line", "cost"),
+    [
+        (side(20, 20), side(22, 20, read=18), "synchronization", 2, 2),
+        (side(22, 20, read=18), side(32, 30, read=28), "more arithmetic", 1, 10),
+        (side(20, 20), side(34, 20, sleep=30), "slow python", 3, 14),
+    ],
+    ids=["wait costs only the lost overlap", "old wait is not blamed", "sleep is partly hidden"],
+)
+def test_one_cause_gets_what_the_step_lost(base, head, kind, line, cost):
+    case = Case(base, head)
+    (cause,) = find_causes(case, None)
+    assert (cause.kind, cause.location.source.line) == (kind, line)
+    assert cause.seconds == pytest.approx(cost * MS, rel=0.05)
+    assert sum(share.seconds for share in divide(case)) == pytest.approx(case.extra)

@@ -1,0 +1,111 @@
+"""Reading traces, on small ones in the forms that Kineto has written."""
+
+import gzip
+import json
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from pacekeeper.app.report.traces import read_side
+from pacekeeper.collectors.traces.trimming import MOST_BYTES, trimmed
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.profile import Line, Operator, Profile
+
+OLD_NAMES = {"cpu_op": "Operator", "user_annotation": "Operator", "cuda_runtime": "Runtime"}
+OLD_NAMES |= {"kernel": "Kernel", "gpu_memcpy": "Memcpy"}
+
+
+def event(category, name, start, length, thread=1, **args):
+    where = {"ph": "X", "tid": thread, "ts": start, "dur": length}
+    return {"cat": category, "name": name, "args": args, **where}
+
+
+def one_step():
+    shapes = {"Input Dims": [[4, 8], [8, 2]], "Input type": ["c10::BFloat16"] * 2}
+    return [
+        event("user_annotation", "ProfilerStep#1", 0, 1000),
+        event("gpu_user_annotation", "ProfilerStep#1", 50, 2000, 7),
+        event("cpu_op", "aten::to", 10, 200),
+        event("cuda_runtime", "cudaMemcpyAsync", 20, 100, correlation=1),
+        event("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", 30, 80, 7, correlation=1, bytes=64),
+        event("cuda_runtime", "cudaStreamSynchronize", 130, 50, correlation=2),
+        event("cpu_op", "aten::matmul", 300, 100),
+        event("cpu_op", "aten::mm", 310, 80, **shapes, **{"External id": 9}),
+        # CUPTI has its own number for this thread. The kernel runs after the step's end.
+        event("cuda_runtime", "cudaLaunchKernel", 320, 10, -5, correlation=3, **{"External id": 9}),
+        event("kernel", "void gemm<float>", 1100, 400, 7, correlation=3),
+        event("cuda_runtime", "cudaHostAlloc", 500, 300, 99, correlation=4),
+    ]
+
+
+def in_2021(events):
+    return [{**e, "cat": OLD_NAMES.get(e["cat"], ""), "tid": str(e["tid"])} for e in events]
+
+
+def as_json(events):
+    return json.dumps({"displayTimeUnit": "ms", "traceEvents": events}).encode()
+
+
+FORMS = {
+    "plain": as_json,
+    "gzipped": lambda events: gzip.compress(as_json(events)),
+    "old": lambda events: as_json(in_2021(events)),
+    "bare list": lambda events: json.dumps(events).encode(),
+    "byte order mark": lambda events: b"\xef\xbb\xbf" + as_json(events),
+    "endless rate": lambda events: as_json(events).replace(b'"bytes"', b'"rate": inf, "bytes"'),
+    "no UTF-8": lambda events: as_json(events).replace(b"<float>", b"\xff\x01"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_step(tmp_path, form):
+    (tmp_path / "trace").write_bytes(FORMS[form](one_step()))
+    side, notes = read_side(tmp_path / "trace")
+    profile = side.profile
+    assert (profile.profiled_steps, notes) == (1, [])
+    assert (side.step, profile.gpu_busy) == pytest.approx((1000e-6, 480e-6))
+    (product,) = [row for row in profile.operators if row.launches]
+    assert (product.name, product.within, product.dtype) == ("aten::mm", "aten::matmul", "bfloat16")
+    assert (product.work, product.device) == pytest.approx((2 * 4 * 8 * 2, 400e-6))
+    (copy,), (wait,) = profile.copies, profile.stalls
+    assert (copy.direction, copy.memory, copy.bytes) == ("host to device", "pageable", 64)
+    assert (wait.kind, wait.count, wait.seconds) == ("wait", 1, pytest.approx(150e-6))
+
+
+def test_trace_without_steps_is_one_step_and_says_so(tmp_path):
+    (tmp_path / "trace").write_bytes(as_json(one_step()[2:]))
+    side, notes = read_side(tmp_path / "trace")
+    assert side.step == pytest.approx(1490e-6)
+    assert "marks no steps" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [
+        (b"", "not a whole trace"),
+        (b'{"benchmarks": []}', "not a whole trace"),
+        (as_json(one_step())[:300], "not a whole trace"),
+        (gzip.compress(as_json(one_step()))[:90], "cut short"),
+        (as_json([]), "no operators or kernels"),
+    ],
+    ids=["empty", "other JSON", "cut", "cut gzip", "no events"],
+)
+def test_bad_file_is_named(tmp_path, data, complaint):
+    (tmp_path / "bad.json").write_bytes(data)
+    with pytest.raises(PacekeeperError, match=f"bad.json.*{complaint}"):
+        read_side(tmp_path / "bad.json")
+
+
+def test_large_profile_is_cut_to_size_and_keeps_its_totals():
+    lines = [Line("model.py", n, "forward", "x" * 150, seconds=n * 1e-6) for n in range(1, 1500)]
+    row = Operator("", "aten::outer", "forward", 0, 0, 1, 1e-5, 2e-5, 1, 9, "float32", ((8, 8),))
+    rows = [
+        replace(row, name=f"aten::op{n % 97}", line=n % 1500, ran_at=n % 1500) for n in range(5000)
+    ]
+    cut = trimmed(Profile(lines=(Line(), *lines), operators=tuple(rows)))
+    assert len(msgspec.json.encode(cut)) <= MOST_BYTES
+    assert sum(row.device for row in cut.operators) == pytest.approx(5000 * 2e-5, rel=1e-3)
+    total = sum(line.seconds for line in lines)
+    assert sum(line.seconds for line in cut.lines) == pytest.approx(total, rel=1e-3)
+    assert cut.lines[-1].number == 1499
