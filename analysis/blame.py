@@ -112,7 +112,7 @@ def _by_circumstance(
         return Blame("code", "the control probe did not move with it")
     if control == "unclear":
         return Blame("unknown", f"the control probe ({_percent(evidence.drift)}) is not decisive")
-    return Blame("unknown", "no control runs show whether the machine moved")
+    return Blame("unknown", "it takes a control run beside each level to rule out the machine")
 
 
 def _control(change: Change, drift: Drift | None) -> Literal["moved", "steady", "unclear"] | None:

@@ -27,7 +27,7 @@ SPREADS = 2.0 ** np.arange(-1, 7)
 PLAIN_STEP = 3.0
 # Two opinions this close are about the same cut.
 NEAR = 10
-# Levels this long need no second opinion, and a newest level shorter than NEAR cannot have one.
+# Levels this long, with no jump in them, need no second opinion.
 LONG_LEVEL = 30
 
 
@@ -107,6 +107,7 @@ def _p_value(points: Points, low: int, cut: int, high: int) -> float:
 
 
 def _stands_alone(points: Points, low: int, cut: int, high: int) -> bool:
+    # The newest level is too short to pay the price, and may yet last.
     if high == len(points) and high - cut < NEAR:
         return True
     left, right = _sides(points, low, cut, high)
