@@ -101,16 +101,25 @@ def wall_time(step: Step, steps: int, after_each: Step = lambda: None) -> float:
     return time.perf_counter() - start
 
 
+def host_time(step: Step, steps: int, after_each: Step = lambda: None) -> float:
+    """The wall time too, where the GPU waits for the host. One step is then enough for a turn."""
+    start = time.perf_counter()
+    for _ in range(steps):
+        step()
+        after_each()
+    return time.perf_counter() - start
+
+
 def report(name: str, pairs: list[tuple[float, float]], rare: float = 0.0) -> None:
     """The median difference from each round's baseline, with a 95% bootstrap interval.
 
     `rare` is a cost that too few rounds hold for the median to see it.
     """
     extra = [variant + rare - bare for bare, variant in pairs]
-    draws = sorted(statistics.median(random.choices(extra, k=len(extra))) for _ in range(1000))
+    draws = sorted(statistics.median(random.choices(extra, k=len(extra))) for _ in range(400))
     middle, bare = statistics.median(extra), statistics.median(bare for bare, _ in pairs)
     print(
-        f"  {name:15}{middle * 1e6:+9.1f} µs ({draws[25] * 1e6:+.1f} to {draws[975] * 1e6:+.1f})"
+        f"  {name:15}{middle * 1e6:+9.1f} µs ({draws[10] * 1e6:+.1f} to {draws[390] * 1e6:+.1f})"
         f"  {middle / bare:+.2%} of {bare * 1e3:.3f} ms, {len(pairs)} rounds",
         flush=True,
     )
@@ -129,16 +138,18 @@ def measure(
     if CUDA:
         mark = partial(torch.cuda.Event(enable_timing=True).record, torch.cuda.current_stream())
 
+    timed = host_time if turn == 1 else wall_time
+
     def with_agent() -> float:
         with agent.on():
-            return wall_time(step, turn)
+            return timed(step, turn)
 
     variants = {
-        "bare": lambda: wall_time(step, turn),
+        "bare": lambda: timed(step, turn),
         "agent": with_agent,
         # The floor: any timer of GPU steps records an event.
-        "an event alone": lambda: wall_time(step, turn, mark),
-        "synchronize()": lambda: wall_time(step, turn, wait),
+        "an event alone": lambda: timed(step, turn, mark),
+        "synchronize()": lambda: timed(step, turn, wait),
     }
     times: dict[str, list[float]] = {name: [] for name in variants}
     deadline = time.monotonic() + seconds
@@ -177,7 +188,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ[OUTPUT] = folder
         last = [
-            measure("Launch-bound", *training(64, 3, 32), steps=1024, turn=8, seconds=40),
+            measure("Launch-bound", *training(64, 3, 32), steps=1024, turn=1, seconds=20),
             measure("GPU-bound", *training(*large), steps=256, turn=8, seconds=6),
         ]
         for with_profiler in last:
