@@ -8,7 +8,8 @@ import math
 import random
 from dataclasses import dataclass
 
-_TURN_SECONDS = 0.08
+# A shared processor's speed changes many times a second.
+_TURN_SECONDS = 0.02
 # The GPU starts each turn with an empty queue, which hides one step's worth of a new wait for it.
 _LEAST_TURN = {False: 4, True: 16}
 # A worker that waits for a disk or a timer gains half a batch while it is stopped.

@@ -5,6 +5,7 @@ from typing import Any
 
 from pacekeeper.analysis.comparison import Comparison
 from pacekeeper.app import comparison_report
+from pacekeeper.app.report.building import build_report
 from pacekeeper.app.terminal import print_json, say
 from pacekeeper.collectors.bisect import Bisection
 from pacekeeper.collectors.repository import Repository
@@ -16,7 +17,7 @@ _SHOWN_COMMITS = 12
 
 def show(found: Bisection, repository: Repository, args: argparse.Namespace) -> None:
     if args.json:
-        print_json(_as_json(found))
+        print_json(_as_json(found, repository))
         return
     say("\n  ".join(_lines(found, "slow")))
     say()
@@ -63,10 +64,9 @@ def _lines(found: Bisection, what: str) -> list[str]:
     return [*lines, *found.notes]
 
 
-def _as_json(found: Bisection) -> dict[str, Any]:
-    def comparison(one: Comparison) -> dict[str, Any]:
-        interval = [one.estimate.low, one.estimate.high]
-        return {"verdict": one.verdict, "ratio": one.estimate.ratio, "interval": interval}
+def _as_json(found: Bisection, repository: Repository) -> dict[str, Any]:
+    def comparison(one: Comparison) -> dict[str, object]:
+        return comparison_report.as_json(build_report(one, repository))
 
     return {
         "commit": found.culprit and found.culprit.sha,

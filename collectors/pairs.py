@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from pacekeeper.collectors.launch import measure_command
 from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.probes import host
 from pacekeeper.collectors.rounds import Rounds
-from pacekeeper.collectors.sides import Rig, Side
+from pacekeeper.collectors.sides import Rig, Side, SideFailed
 from pacekeeper.collectors.turns import NoTurns, OutOfTime, TurnTaker
 from pacekeeper.run import Measurement
 
@@ -99,9 +100,12 @@ class Pairs:
             return measured
 
         def profiled() -> tuple[Measurement, Measurement]:
-            again = (launch(side, True, float("inf")).profile for side in (base, head))
-            one, two = (dataclasses.replace(found[i], profile=p) for i, p in enumerate(again))
-            return one, two
+            # The verdict stands without them.
+            with contextlib.suppress(SideFailed):
+                for index, side in enumerate((base, head)):
+                    profile = launch(side, True, math.inf).profile
+                    found[index] = dataclasses.replace(found[index], profile=profile)
+            return found[0], found[1]
 
         for index in self._order():
             found[index] = launch((base, head)[index], False, deadline)

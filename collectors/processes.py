@@ -18,6 +18,7 @@ import psutil
 # Every process of a launch inherits this variable, so even a daemon can be found again.
 MARK = "PACEKEEPER_LAUNCH"
 POLL_SECONDS = 0.02
+_SEARCH_SECONDS = 0.2
 _KEPT_BYTES = 32_000
 _KEPT_LINES = 60
 # These free their clients' shared memory and leave, if they get the time.
@@ -92,6 +93,7 @@ class Running:
         self._tail = bytearray()
         self._exit: Exit | None = None
         self._known: set[psutil.Process] = set()
+        self._next_search = 0.0
         self._reader = threading.Thread(target=self._drain, daemon=True)
         self._reader.start()
 
@@ -105,7 +107,10 @@ class Running:
     def pause(self) -> None:
         """Stop the whole tree: a loader's workers would otherwise fill their queue for free."""
         self._signal(signal.SIGSTOP)
+        if time.monotonic() < self._next_search:
+            return
         # Only now, since the search takes a while: those that have left the process group.
+        self._next_search = time.monotonic() + _SEARCH_SECONDS
         with contextlib.suppress(psutil.Error):
             self._known |= set(psutil.Process(self._process.pid).children(recursive=True))
         self._known = {process for process in self._known if process.is_running()}

@@ -1,11 +1,8 @@
 """Two live launches that take the same steps in turns."""
 
-import contextlib
 import random
 import time
 from statistics import median
-
-import psutil
 
 from pacekeeper.analysis.schedule import Schedule, plan_turns
 from pacekeeper.collectors.hardware import GpuWatch
@@ -46,10 +43,10 @@ class Rounds:
         times = [[step.seconds for step in report.steps()] or [1.0] for report in reports]
         step_time = max(1e-6, *(median(side[len(side) // 2 :]) for side in times))
         settings = [report.fields.get("facts", {}).get("settings", {}) for report in reports]
-        # Other children than a loader's may be workers too, or a compiler's idle pool.
+        # Helpers other than a loader's workers may be a compiler's idle pool, and count for less.
         workers = max(
-            side.get("loader_workers", min(2, _children(report.fields["pid"])))
-            for side, report in zip(settings, reports, strict=True)
+            side.get("loader_workers") or min(2, taker.helpers())
+            for side, taker in zip(settings, self._both, strict=True)
         )
         on_gpu = any(report.fields["clock"] != "host" for report in reports)
         return plan_turns(step_time, on_gpu, workers, least_steps, seconds)
@@ -103,9 +100,3 @@ class Rounds:
         self._warmup = min(warmup + min(schedule.settling, taken // 3), max(taken - 1, 0))
         self._steps = taken - self._warmup
         return self._steps
-
-
-def _children(pid: int) -> int:
-    with contextlib.suppress(psutil.Error):
-        return len(psutil.Process(pid).children())
-    return 0

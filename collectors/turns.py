@@ -45,7 +45,7 @@ class TurnTaker(contextlib.ExitStack):
         self.callback(self.end)
         # The timer that is waiting for a turn: its process and its pipe.
         self._waiting: tuple[int, Path] | None = None
-        self._pid = 0
+        self._pid, self._threads = 0, 1
 
     @property
     def ended(self) -> bool:
@@ -83,6 +83,12 @@ class TurnTaker(contextlib.ExitStack):
 
     def report(self) -> Report:
         return read_reports(self._folder)[0]
+
+    def helpers(self) -> int:
+        """The training process's children and other Python threads, which may be fetching data."""
+        with contextlib.suppress(psutil.Error):
+            return self._threads - 1 + len(psutil.Process(self._pid).children())
+        return 0
 
     def host_memory(self) -> int:
         """Bytes. Workers share most of theirs with their parent, so this errs on the safe side."""
@@ -124,10 +130,10 @@ class TurnTaker(contextlib.ExitStack):
                 checked, before, used = now, used, self._processor_time()
                 if abs(used - before) < _IDLE_SHARE * _IDLE_SECONDS:
                     raise NoTurns("one of them seemed to wait for the other")
-        number, pipe = self._requests.readline().decode().split()
+        number, threads, pipe = self._requests.readline().decode().split()
         if self._pid not in (0, int(number)) and psutil.pid_exists(self._pid):
             raise NoTurns("each trains in several processes")
-        self._pid = int(number)
+        self._pid, self._threads = int(number), int(threads)
         self._waiting = self._pid, self._folder / pipe
 
     def _processor_time(self) -> float:

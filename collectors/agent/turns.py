@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 
 # Set by `compare`: the pipe in which to ask.
 REQUESTS = "PACEKEEPER_TURNS"
@@ -15,5 +16,6 @@ def wait_for_turn(report_path: str) -> int:
         os.mkfifo(pipe)
     with open(pipe, "r+b", buffering=0) as grants:
         with open(os.environ[REQUESTS], "wb", buffering=0) as requests:
-            requests.write(f"{os.getpid()} {os.path.basename(pipe)}\n".encode())
+            request = f"{os.getpid()} {threading.active_count()} {os.path.basename(pipe)}\n"
+            requests.write(request.encode())
         return int(grants.read(32))
