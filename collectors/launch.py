@@ -18,7 +18,7 @@ from pacekeeper.collectors import agent, failures, shell
 from pacekeeper.collectors.hardware import GpuWatch, gpus_for, system_software
 from pacekeeper.collectors.processes import Exit
 from pacekeeper.collectors.reports import Report, all_done, read_reports
-from pacekeeper.collectors.traces.launched import profile_from
+from pacekeeper.collectors.traces.launched import NO_PROFILE, profile_from
 from pacekeeper.collectors.workspace import Workspace
 from pacekeeper.config import Device
 from pacekeeper.errors import PacekeeperError
@@ -27,6 +27,8 @@ from pacekeeper.units import counted
 
 # The user's way to switch profiling off for every launch.
 PROFILE_SWITCH = "PACEKEEPER_PROFILE"
+# In steps: a script that is worth a second launch, and a watch that needs none.
+_FEWEST_FOR_PROFILE, _ENOUGH_WATCHED = 10, 10
 
 
 @dataclass(frozen=True)
@@ -124,11 +126,55 @@ def measure_command(
         ended = workspace.supervisor.run(shell.expand(command), site.folder, env, timeout, finished)
         reports = read_reports(folder)
         found = measurement_from(reports, watch, site.device, started, steps, batch_size)
+    found = unless_failed(found, ended, timeout, reports)
+    if found.failure:
+        return found
+    if steps and agent.PROFILE_ROOT in env and not failures.failure_of(ended, timeout):
+        left = timeout - (time.time() - started)
+        found = _profiled_anew(found, reports[0], workspace, site, command, left)
     if site.trace and not site.trace.exists():
         found = _noted(
             found, "No trace was kept: torch's profiler saw no step after the timed ones."
         )
-    return unless_failed(found, ended, timeout, reports)
+    return found
+
+
+def _profiled_anew(
+    found: Measurement,
+    first: Report,
+    workspace: Workspace,
+    site: Site,
+    command: str,
+    timeout: float,
+) -> Measurement:
+    """Where the script ended too soon for a profile, a second launch begins with one."""
+    watched = len(first.fields.get("profile", {}).get("steps", ()))
+    script_steps = first.step_count + watched
+    has_torch = "torch" in found.environment.software and not first.fields.get("profile_trouble")
+    enough = first.fields.get("traced") if has_torch else watched >= _ENOUGH_WATCHED
+    if enough or first.fields.get("complete") or script_steps < _FEWEST_FOR_PROFILE:
+        return found
+    with workspace.subfolder("scratch") as scratch, workspace.subfolder("reports") as folder:
+        env = timed_env(site, workspace.boot, command, scratch, folder)
+        env[timer.STEP_LIMIT] = str(min(_ENOUGH_WATCHED, script_steps // 10))
+        env[agent.SCRIPT_STEPS] = str(script_steps)
+        expanded = shell.expand(command)
+        workspace.supervisor.run(expanded, site.folder, env, timeout, lambda: all_done(folder))
+        reports = read_reports(folder)
+        profile, notes = (
+            profile_from(reports[0], _mean_step(found.results)) if reports else (None, [])
+        )
+    if profile is None:
+        return found
+    kept = [note for note in found.notes if not note.startswith(NO_PROFILE)]
+    again = "The script ended too soon for a profile, so that is from a second launch."
+    return dataclasses.replace(
+        found, profile=profile, notes=(*dict.fromkeys([*kept, again, *notes]),)
+    )
+
+
+def _mean_step(results: Sequence[Result]) -> float:
+    return fmean(next(result.samples for result in results if result.metric == "step_time"))
 
 
 def _noted(found: Measurement, note: str) -> Measurement:
@@ -185,8 +231,7 @@ def measurement_from(
         Result("peak_memory", "B", reports[0].peak_memory),
         Result("time_to_first_step", "s", fields["first_step_at"] - started),
     )
-    times = next(result.samples for result in training.results if result.metric == "step_time")
-    profile, profile_notes = profile_from(reports[0], fmean(times))
+    profile, profile_notes = profile_from(reports[0], _mean_step(results))
     return Measurement(
         results=tuple(dataclasses.replace(result, params=params) for result in results),
         steps=training.steps,

@@ -20,6 +20,8 @@ REDIRECT = "PACEKEEPER_REDIRECT"
 # Set where further steps are to be profiled: the folder of the user's code, and a .json.gz in
 # which to keep the trace.
 PROFILE_ROOT, TRACE = "PACEKEEPER_PROFILE_ROOT", "PACEKEEPER_TRACE"
+# Set where an earlier launch has shown that the script ends after this many steps.
+SCRIPT_STEPS = "PACEKEEPER_SCRIPT_STEPS"
 
 
 def start() -> None:
@@ -40,7 +42,8 @@ def start() -> None:
 def _profile(timer: StepTimer) -> Generator[None, None, None]:
     from pacekeeper.collectors.agent.profiling import profile_further_steps
 
-    return profile_further_steps(timer, os.environ[PROFILE_ROOT], os.environ.get(TRACE))
+    steps = int(os.environ.get(SCRIPT_STEPS, 0)) or None
+    return profile_further_steps(timer, os.environ[PROFILE_ROOT], os.environ.get(TRACE), steps)
 
 
 def _watch_torch() -> None:

@@ -87,6 +87,9 @@ def _packages() -> dict[str, str]:
     # Folder names give name and version, a hundred times faster than importlib.metadata.
     packages: dict[str, str] = {}
     for folder in sys.path:
+        # Importing setuptools puts its own copies of other packages on the path.
+        if os.path.basename(folder) == "_vendor":
+            continue
         with contextlib.suppress(OSError):
             for entry in sorted(os.listdir(folder or ".")):
                 if found := re.fullmatch(r"([^-]+)-([^-]+).*\.(dist|egg)-info", entry):

@@ -28,7 +28,7 @@ _MOST_MARKS = 200_000
 _MOST_CALLEES = 8
 # A line that runs or calls this often in a step takes the time of its whole loop, since following
 # a tight loop would slow it down tenfold.
-_HOT = 3000
+HOT = 3000
 
 clock = time.perf_counter_ns
 
@@ -135,7 +135,7 @@ class LineTimer:
     def names_called(self, cell: Cell) -> list[str]:
         codes = [self._codes[key] for key in cell.callees]
         names = {
-            f"{os.path.basename(code.co_filename).removesuffix('.py')}.{code.co_name}"
+            f"{_module_name(code.co_filename)}.{code.co_name}"
             for code in codes
             if not code.co_name.startswith("<") and "pacekeeper/" not in code.co_filename
         }
@@ -165,7 +165,7 @@ class LineTimer:
         if role == _USER:
             self._callers[key].add(cell.index)
             cell.descents += 1
-            return self._on_line if cell.descents < _HOT else None
+            return self._on_line if cell.descents < HOT else None
         if id(frame.f_back) == self._frame_id and len(cell.callees) < _MOST_CALLEES:
             cell.callees.add(key)
         if role == _LIBRARY:
@@ -191,7 +191,7 @@ class LineTimer:
         elif event == "line":
             self._go_to(frame)
             self._cell.hits += 1
-            if self._cell.hits > _HOT and not self._muted:
+            if self._cell.hits > HOT and not self._muted:
                 self._muted, frame.f_trace_lines = frame, False
         elif event == "return":
             if frame is self._muted:
@@ -202,7 +202,7 @@ class LineTimer:
     def _after_loop(self, frame: FrameType) -> Cell:
         """The line to which a call from the muted frame belongs."""
         cell = self._lines[id(frame.f_code)].get(frame.f_lineno)
-        if cell is None or cell.hits < _HOT // 10:
+        if cell is None or cell.hits < HOT // 10:
             self._charge()
             if self.marks is not None:
                 self.marks.append((self._since, self._cell.index))
@@ -252,3 +252,8 @@ class LineTimer:
     def _leave(self) -> None:
         self._charge()
         self._activity = self._outer_activities.pop() if self._outer_activities else OWN
+
+
+def _module_name(path: str) -> str:
+    name = os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__"))
+    return name.removeprefix("<frozen ").removesuffix(">")

@@ -1,6 +1,7 @@
 """After the timed steps: watch some with the line timer, then a few with torch's profiler too.
 
-The profiler comes last, because it leaves kernel launches slower for the rest of the process.
+The line timer's watch is cut in two, with the profiler in between: so a script that ends soon
+still leaves its operators, and a longer one its rarer stalls too.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import os
 import sys
 import time
 import warnings
+from collections import Counter
 from collections.abc import Generator, Iterator
 
 from pacekeeper.collectors.agent import counters
@@ -20,6 +22,8 @@ from pacekeeper.timer import StepTimer, _place_in_job
 
 # The seconds that each window aims at. Reading a profile takes far longer than making it.
 _WATCH_SECONDS, _PROFILE_SECONDS, _WAIT_SECONDS = 0.7, 0.04, 0.5
+# The steps of the first watch, and those that the profiler needs at least.
+_FIRST_STEPS, _PROFILER_STEPS = 20, 4
 # A line that runs in few steps is waited for, if it takes this share of all time.
 _COSTLY_SHARE = 0.02
 _LONGEST_TEXT = 160
@@ -28,17 +32,25 @@ Step = dict[int, tuple[int, ...]]
 
 
 def profile_further_steps(
-    timer: StepTimer, root: str, keep: str | None
+    timer: StepTimer, root: str, keep: str | None, script_steps: int | None = None
 ) -> Generator[None, None, None]:
-    """The timer's epilogue. Whatever happens in it, the timed steps are kept."""
+    """The timer's epilogue. Whatever happens in it, the timed steps are kept.
+
+    `script_steps` are those that an earlier launch of the script took before it ended.
+    """
     # A node's run is that of its first rank.
     if os.environ.get("LOCAL_RANK", str(_place_in_job()[0])) != "0":
         return
     try:
         profiling = _Profiling(timer, root)
+        first = min(profiling.wanted, _FIRST_STEPS)
+        if script_steps:
+            room = max(1, script_steps - timer._count - _PROFILER_STEPS)
+            first = min(first, room - room % 10 or room)
         try:
-            yield from profiling.watch_lines()
+            yield from profiling.watch_lines(first)
             yield from profiling.record_operators()
+            yield from profiling.watch_lines(profiling.wanted - first)
         finally:
             profiling.finish(keep)
     except Exception as error:
@@ -62,54 +74,72 @@ class _Profiling:
         # For each of those steps, its evaluations and checkpoints.
         self._pauses: list[tuple[int, ...]] = []
         self._counters: dict[str, float] = {"script_profiles": Recorder.script_profiles()}
+        self._totals: Counter[str] = Counter()
         self._lag = 0
         self._recorder: Recorder | None = None
         self._marks: list[tuple[int, int]] = []
         self._reported = False
+        self.wanted = steps_to_watch(self._step_seconds)
+        # The time that both watches have, in ns.
+        self._allowed = 1e9 * (0.5 + 1.3 * self.wanted * self._step_seconds)
         # The launcher waits no longer: the next step may never come.
-        patience = 30 + 3 * self._step_seconds * (steps_to_watch(self._step_seconds) + 4)
+        patience = 30 + 3 * self._step_seconds * (self.wanted + 4)
         with open(timer._report_path + ".patience", "w") as file:
             file.write(f"{time.time() + patience}\n")
         timer._report(timed=True)
 
-    def watch_lines(self) -> Iterator[None]:
-        lines, wanted = self._lines, steps_to_watch(self._step_seconds)
-        before = counters.allocator_totals(self._device)
-        planned = wanted * self._step_seconds
-        enough = clock() + 1e9 * (0.5 + 1.3 * planned)
-        lines.start(seconds=5 + 3 * planned)
-        while len(self._steps) < wanted and (clock() < enough or len(self._steps) % 10):
-            lines.begin_step()
-            yield
-            step = lines.end_step()
-            if self._steps and clock() > lines.deadline:
-                break
-            self._steps.append(step)
-            self._pauses.append(self._timer._next_counts()[-2:])
-        started, gpu = clock(), self._timer._clock
-        gpu.wait(gpu.mark())
-        self._lag = clock() - started
-        lines.stop()
-        after = counters.allocator_totals(self._device)
-        totals = {name: after[name] - before[name] for name in after}
-        totals.update(full_collections=lines.full_collections, compilations=lines.compilations)
-        self._counters.update({name: n / len(self._steps) for name, n in totals.items()})
+    def watch_lines(self, steps: int) -> Iterator[None]:
+        if steps <= 0 or self._allowed <= 0:
+            return
+        lines, before, started = self._lines, self._running_totals(), clock()
+        self._reported = False
+        lines.start(seconds=5 + 3 * steps * self._step_seconds)
+        try:
+            for taken in range(steps):
+                if clock() - started > self._allowed and taken % 10 == 0:
+                    break
+                lines.begin_step()
+                yield
+                step = lines.end_step()
+                if self._steps and clock() > lines.deadline:
+                    break
+                self._steps.append(step)
+                self._pauses.append(self._timer._next_counts()[-2:])
+            ended, gpu = clock(), self._timer._clock
+            gpu.wait(gpu.mark())
+            self._lag += clock() - ended
+        finally:
+            lines.stop()
+            self._totals.update(
+                {name: n - before[name] for name, n in self._running_totals().items()}
+            )
+        self._allowed -= clock() - started
         self._report_lines()
+
+    def _running_totals(self) -> dict[str, int]:
+        return {
+            **counters.allocator_totals(self._device),
+            "full_collections": self._lines.full_collections,
+            "compilations": self._lines.compilations,
+        }
+
+    def _skip(self, steps: int) -> Iterator[None]:
+        for _ in range(steps):
+            yield
+            self._timer._next_counts()
 
     def record_operators(self) -> Iterator[None]:
         if "torch" not in sys.modules:
             return
         # One step sets CUPTI up for each kernel, unless steps are too long to spare one.
         warm_up = int(self._device is not None and self._step_seconds < 1)
-        for _ in range(self._steps_before_rare_line(warm_up)):
-            yield
+        yield from self._skip(self._steps_before_rare_line(warm_up))
         if self._counters["script_profiles"] or Recorder.script_profiles():
             self._timer._report(profile_trouble="the script's own profiler was running")
             return
         with _quiet():
             self._recorder = recorder = Recorder(on_gpu=self._device is not None)
-        for _ in range(warm_up):
-            yield
+        yield from self._skip(warm_up)
         if not recorder.running:
             return
         gpu = self._timer._clock
@@ -117,19 +147,27 @@ class _Profiling:
         recorder.start()
         self._lines.marks = self._marks
         self._lines.start(seconds=5 + 10 * self._step_seconds)
-        enough = clock() + 1e9 * 4 * _PROFILE_SECONDS
+        # A step on the CPU has fewer events for its time, and more noise.
+        fewest, seconds = (
+            (3, 2.5 * _PROFILE_SECONDS) if self._device is None else (2, _PROFILE_SECONDS)
+        )
+        enough = clock() + 1e9 * 4 * seconds
         self._lines.end_step()
         recorder.mark_boundary()
-        # A step on the CPU has fewer events for its time, and more noise.
-        fewest = 2 if self._device is not None else 3
-        for _ in range(max(fewest, min(10, int(_PROFILE_SECONDS / self._step_seconds)))):
+        for _ in range(max(fewest, min(10, int(seconds / self._step_seconds)))):
             yield
             if not recorder.running:
                 break
             self._lines.end_step()
             recorder.mark_boundary()
+            self._timer._next_counts()
             if clock() > enough:
                 break
+        self._lines.stop()
+        self._lines.end_step()
+        self._lines.marks = None
+        with _quiet():
+            recorder.stop()
 
     def finish(self, keep: str | None) -> None:
         """Also where the script has ended: what was seen by then is reported."""
@@ -164,6 +202,7 @@ class _Profiling:
         self._reported = True
         lines = self._lines
         events = counters.compiler_events(lines.relative)
+        means = {name: total / max(1, len(self._steps)) for name, total in self._totals.items()}
         self._timer._report(
             profile={
                 "steps": [[(index, *row) for index, row in step.items()] for step in self._steps],
@@ -179,7 +218,7 @@ class _Profiling:
                     for cell in lines.cells
                 ],
                 "compiler": [{**e, "text": _text(self._root, e["place"])} for e in events],
-                "counters": self._counters,
+                "counters": {**self._counters, **means},
             }
         )
 

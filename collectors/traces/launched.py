@@ -12,6 +12,8 @@ from pacekeeper.collectors.traces.watched import watched_profile
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.profile import Line, Profile
 
+NO_PROFILE = "There is no profile"
+
 
 def profile_from(report: Report, step_seconds: float) -> tuple[Profile | None, list[str]]:
     """With notes on what it lacks. `step_seconds` is the mean of the timed steps."""
@@ -20,7 +22,7 @@ def profile_from(report: Report, step_seconds: float) -> tuple[Profile | None, l
     if not fields.get("profile", {}).get("steps"):
         if fields.get("timed"):
             trouble = trouble or "no step followed the timed ones"
-        return None, [f"There is no profile, because {trouble}."] if trouble else []
+        return None, [f"{NO_PROFILE}, because {trouble}."] if trouble else []
     profile = watched_profile(fields["profile"], step_seconds)
     if fields.get("traced"):
         try:

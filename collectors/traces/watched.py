@@ -1,14 +1,18 @@
 """The line timer's report, as lines with their mean times."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import Any
 
+from pacekeeper.collectors.agent.lines import HOT
 from pacekeeper.profile import CompilerEvent, Line, Profile
 
 # What watching roughly costs, in seconds, for each event of a line and each call.
 _EVENT_COST, _CALL_COST = 0.8e-6, 0.4e-6
+# A loop that is followed no further still runs in Python's slower, tracing mode: this share of it.
+_LOOP_COST = 0.2
 # The true cost is taken from how much longer the steps were, within these factors.
 _COST_FACTORS = 0.3, 4.0
 # As for the timed steps: evaluations and checkpoints count where this share of steps has them.
@@ -38,6 +42,7 @@ def watched_profile(report: Mapping[str, Any], step_seconds: float) -> Profile:
             row[:] = map(sum, zip(row, figures, strict=True))
         for position, row in merged.items():
             rows[position].append(row)
+    _drop_lone_collection(rows)
     means = [_mean(line_rows, len(steps)) for line_rows in rows]
     lag = report["lag"] / 1e9 / max(1, len(steps))
     costs = _watching_costs(means, step_seconds - lag)
@@ -88,6 +93,14 @@ def _training_steps(steps: Sequence[Any], pauses: Sequence[Sequence[int]]) -> li
     return [step for step, _ in kept]
 
 
+def _drop_lone_collection(rows: list[list[_Row]]) -> None:
+    """Python makes a full collection now and then, on any line. One alone is no rate."""
+    passes = [row for line in rows if len(line) >= _ENOUGH_FOR_OUTLIERS for row in line]
+    if passes:
+        second, longest = heapq.nlargest(2, passes, key=lambda row: row[2])[::-1]
+        longest[2] = second[2]
+
+
 def _mean(rows: list[_Row], steps: int) -> _Row:
     totals = [sum(column) for column in zip(*rows, strict=True)] or [0.0] * 7
     if len(rows) >= _ENOUGH_FOR_OUTLIERS:
@@ -98,7 +111,10 @@ def _mean(rows: list[_Row], steps: int) -> _Row:
 
 
 def _watching_costs(means: list[_Row], unwatched: float) -> list[float]:
-    costs = [row[5] * _EVENT_COST + row[6] * _CALL_COST for row in means]
+    costs = [
+        row[5] * _EVENT_COST + row[6] * _CALL_COST + (row[4] > HOT) * _LOOP_COST * row[0] / 1e9
+        for row in means
+    ]
     excess = sum(sum(row[:4]) for row in means) / 1e9 - unwatched
     least, most = _COST_FACTORS
     factor = min(max(excess / sum(costs), least), most) if sum(costs) else 0.0

@@ -39,13 +39,13 @@ def training(device="cpu", before="", body=""):
 
 @pytest.fixture
 def launch(tmp_path):
-    def launch(script, **site):
+    def launch(script, steps=5, **site):
         (tmp_path / "train.py").write_text(script)
         env = {**os.environ, "PACEKEEPER_PROFILE": "on"}
         python = os.environ.get("TESTED_PYTHON", sys.executable)
         with Workspace() as workspace:
             site = Site(tmp_path, env, python, **site)
-            found = measure_command(workspace, site, f"{python} train.py", 5, 300)
+            found = measure_command(workspace, site, f"{python} train.py", steps, 300)
         assert not found.failure, found.failure
         assert figures(found)["step_time"] > 0
         return found
@@ -157,8 +157,35 @@ def test_crash_after_the_timed_steps_keeps_them(launch):
 
 
 def test_script_that_ends_while_watched_leaves_what_was_seen(launch):
-    body = "seen += bool(sys.gettrace())\nif seen == 4:\n    break"
-    assert launch(timed_loop(before="seen = 0", body=body)).profile.watched_steps == 3
+    body = "seen += bool(sys.gettrace())\nif seen == 14:\n    break"
+    found = launch(timed_loop(before="seen = 0", body=body))
+    assert found.profile.watched_steps == 13
+    assert not any("second launch" in note for note in found.notes)
+
+
+def test_script_too_short_for_its_timed_steps_is_profiled_in_a_second_launch(launch):
+    found = launch(timed_loop(body="if step % 10 == 0:\n    time.sleep(0)", steps="40"), steps=50)
+    assert line_with(found.profile, "sleep(0)")[1].share > 0
+    (note,) = [note for note in found.notes if "profile" in note]
+    assert "second launch" in note
+
+
+def test_thirty_steps_after_the_timed_ones_give_lines_and_operators(launch):
+    found = launch(
+        training(
+            body="seen += bool(sys.gettrace())\nif seen == 30:\n    break",
+            before="import sys\nseen = 0",
+        )
+    )
+    assert found.profile.operators
+    assert not any("profile" in note for note in found.notes)
+
+
+def test_packages_that_setuptools_carries_are_not_the_environments(launch, tmp_path):
+    for folder in ("setuptools/_vendor/carried-1.0.dist-info", "own-2.0.dist-info"):
+        (tmp_path / folder).mkdir(parents=True)
+    found = launch(timed_loop(before="sys.path.append('setuptools/_vendor')"), profile=False)
+    assert {"carried", "own"} & found.environment.packages.keys() == {"own"}
 
 
 def test_profiling_can_be_switched_off(launch):
