@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pacekeeper.analysis.causes.ledger import Entry, Part, make_ledger
+from pacekeeper.analysis.causes.ledger import Entry, Part, extra_of, make_ledger
 from pacekeeper.analysis.causes.sides import Side, match_lines
 from pacekeeper.profile import Operator
 from pacekeeper.units import quantity
@@ -14,6 +14,8 @@ CONVOLUTION = re.compile(r"aten::\w*conv(olution|_depthwise|\dd)\w*")
 FUSED_ATTENTION = re.compile(
     r"aten::_scaled_dot_product_(?!attention_math)\w+|.*[Ff]lash_?[Aa]tt.*"
 )
+# Neighbours on a machine seldom slow a line down by this factor.
+_BEYOND_NOISE = 3.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Suspect:
     is_setting: bool = False
     # False where the measurements show nothing that the code does differently.
     blames_code: bool = True
+    # Whether it rests on times alone, and on no count, type or setting.
+    only_timed: bool = False
 
 
 class Case:
@@ -57,6 +61,15 @@ class Case:
             and (not parts or entry.part in parts)
             and (lines is None or entry.line in lines)
         ]
+
+    def is_faint(self, suspect: Suspect) -> bool:
+        """Whether a busy machine could have made it up: the same lines, somewhat slower."""
+        if not suspect.only_timed:
+            return False
+        before, after = times(suspect.entries)
+        busier = [e for e in suspect.entries if e.line and self.lines.runs_more(e.line)]
+        unmoved = extra_of(busier) < extra_of(suspect.entries) / 4
+        return unmoved and (after < _BEYOND_NOISE * before or not after)
 
     def operators(self, *patterns: re.Pattern[str]) -> list[Entry]:
         return [e for e in self.open("operators") if any(p.fullmatch(e.name) for p in patterns)]

@@ -1,14 +1,15 @@
 """From two sides and their diff to ranked causes, and the parts of the extra time."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pacekeeper.analysis.causes.case import Case, Suspect
 from pacekeeper.analysis.causes.ledger import Entry, extra_of
-from pacekeeper.analysis.causes.locating import Location, locate
+from pacekeeper.analysis.causes.locating import Location, Source, locate
 from pacekeeper.analysis.causes.patch import Patch
 from pacekeeper.analysis.causes.rules import RULES
 from pacekeeper.analysis.causes.rules.largest import largest_change
+from pacekeeper.analysis.causes.rules.python import uneven_steps
 from pacekeeper.profile import Operator
 
 # A cause is named if it explains this share of the extra time.
@@ -43,8 +44,11 @@ class Share:
     seconds: float
 
 
-def find_causes(case: Case, patch: Patch | None) -> list[Cause]:
-    """Largest first. The head is the slower side, and `patch` leads from the base to it."""
+def find_causes(case: Case, patch: Patch | None, sure: bool = True) -> list[Cause]:
+    """Largest first. The head is the slower side, and `patch` leads from the base to it.
+
+    Unless the difference is `sure`, only causes that noise would not have made are named.
+    """
     if case.extra <= 0:
         return []
     suspects: list[Suspect] = []
@@ -53,19 +57,43 @@ def find_causes(case: Case, patch: Patch | None) -> list[Cause]:
             if extra_of(suspect.entries) >= _LEAST_SHARE * case.extra:
                 suspects.append(suspect)
                 case.claim(suspect.entries)
-    suspects = suspects or list(largest_change(case))
+    if sure:
+        suspects = suspects or list(uneven_steps(case)) or list(largest_change(case))
     suspects.sort(key=lambda suspect: extra_of(suspect.entries), reverse=True)
-    return [
+    located = [(suspect, locate(suspect, case, patch)) for suspect in suspects]
+    firm = [pair for pair in located if not case.is_faint(pair[0]) or _edit_at(pair[1])]
+    causes = [
         Cause(
             suspect.kind,
             suspect.summary,
             min(extra_of(suspect.entries), case.extra),
             tuple(suspect.evidence),
             suspect.advice,
-            locate(suspect, case, patch),
+            location,
         )
-        for suspect in suspects[:_MOST_CAUSES]
+        for suspect, location in _joined(firm or (located if sure else []))
     ]
+    return sorted(causes, key=lambda cause: cause.seconds, reverse=True)[:_MOST_CAUSES]
+
+
+def _joined(located: list[tuple[Suspect, Location]]) -> list[tuple[Suspect, Location]]:
+    """Mere slowness that leads to the same edit as another cause is part of that cause."""
+    kept: list[tuple[Suspect, Location]] = []
+    for suspect, location in sorted(located, key=lambda pair: pair[0].only_timed):
+        edit = _edit_at(location)
+        twin = next(
+            (at for at, pair in enumerate(kept) if edit and _edit_at(pair[1]) == edit), None
+        )
+        if twin is not None and suspect.only_timed:
+            first, where = kept[twin]
+            kept[twin] = replace(first, entries=[*first.entries, *suspect.entries]), where
+        else:
+            kept.append((suspect, location))
+    return kept
+
+
+def _edit_at(location: Location) -> Source | None:
+    return None if location.edit in (None, "untouched") else location.source
 
 
 def divide(case: Case) -> list[Share]:

@@ -107,7 +107,7 @@ def _drift(ledger: list[Entry], base_step: float, head_step: float) -> float:
         entry.after.host / entry.before.host
         for entry in ledger
         if entry.part == "operators" and entry.before.host > _SIZABLE * base_step
-        if entry.after.rows and not (entry.grew("count") or entry.grew("work"))
+        if entry.after.rows and not does_more(entry)
     ]
     if len(factors) < _ENOUGH_WITNESSES:
         return 1.0
@@ -186,6 +186,10 @@ def _rates(
     return rates, waited
 
 
+def does_more(entry: Entry) -> bool:
+    return entry.grew("count") or entry.grew("work")
+
+
 def is_new_wait(entry: Entry) -> bool:
     return entry.part == "waits" and entry.grew("count", 1.2)
 
@@ -201,7 +205,13 @@ def _share_out(ledger: list[Entry], base: Side, head: Side, lines: Lines) -> Non
     for entry in ledger:
         entry.device_extra = (entry.after.device - entry.before.device) * (felt / (grown or 1))
 
+    before, after = totals([entry for entry in ledger if entry.part == "waits"], "count")
+    waits = [entry for entry in ledger if is_new_wait(entry)] if after > before else []
+
     def is_clear(entry: Entry) -> bool:
+        # Launches into an empty queue take another time than those into a full one.
+        if waits and entry.part == "operators" and entry.after.rows and not does_more(entry):
+            return False
         # A shrinking line may just have stopped waiting in a full queue.
         gone = entry.line not in lines.after or (entry.before.rows and not entry.after.rows)
         return bool(gone) or entry.after.host > CLEAR_GROWTH * entry.before.host
@@ -210,8 +220,6 @@ def _share_out(ledger: list[Entry], base: Side, head: Side, lines: Lines) -> Non
     rest = extra - felt
     rest -= _grant([entry for entry in working if is_clear(entry)], rest)
     # A new wait costs what the two could do side by side before, however long it lasts.
-    before, after = totals([entry for entry in ledger if entry.part == "waits"], "count")
-    waits = [entry for entry in ledger if is_new_wait(entry)] if after > before else []
     if waits and rest > 0:
         sizes = [max(entry.after.host - entry.before.host, 1e-9) for entry in waits]
         for entry, size in zip(waits, sizes, strict=True):

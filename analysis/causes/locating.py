@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from pacekeeper.analysis.causes.case import Case, Suspect
-from pacekeeper.analysis.causes.outline import Outline, Statement, names_in, names_set
+from pacekeeper.analysis.causes.outline import Outline, Statement, names_set
 from pacekeeper.analysis.causes.patch import Edit, Patch
 
 Key = TypeVar("Key")
@@ -17,10 +17,19 @@ _SPENT_THERE, _GOVERNS, _CALLS, _FEEDS = 7.0, 4.0, 3.5, 2.5
 _CLUE_EDITED, _CLUE_NEARBY, _FEEDS_CLUE = 5.0, 3.0, 3.0
 # A setting's cost shows on lines that did not bring it about.
 _SETTING_DISCOUNT = 0.4
-_ENOUGH = 1.2
+# What is left of a tie with each further name that a value passes through.
+_HOP = 0.85
+# The tie that makes an edit the cause. A slowdown that could be the machine's needs a closer one.
+_ENOUGH, _ENOUGH_FOR_FAINT = 1.2, 2.0
+_INERT_DISCOUNT = 0.3
+# A branch or a loop whose body runs as often as before has decided nothing new.
+_IDLE_HEADER_DISCOUNT = 0.15
 _MOST_EDITS = 3000
 _TOKEN = re.compile(r"\d+\.\d*(?:e-?\d+)?|\d+e-\d+|\w+|[^\w\s]")
 _FRACTION = re.compile(r"\d+\.\d*(?:e-?\d+)?|\d+e-\d+")
+_LEARNING = re.compile(r"(?<![a-z])(lr|learning|rate|decay|betas?|momentum|eps)(?![a-z])", re.I)
+_MESSAGE = re.compile(r"(print|log(ger|ging)?\.\w+)\(")
+_BRANCH = re.compile(r"(for|while|if|elif)\b")
 _INERT = re.compile(r"""(import|from) [\w.]+|[rf]?(\"\"\"|''')|.*\bseed\w*\W+\d+\W*$|.*_seed\(""")
 
 
@@ -38,7 +47,7 @@ class Location:
     edit: Literal["added", "changed", "removed", "untouched"] | None = None
     # Whether nothing measured leads to it, and it is named as the only edit that could matter.
     by_elimination: bool = False
-    # Where most of the time went, if that is another line.
+    # The line that slowed down most, if that is another line.
     spent_at: Source | None = None
 
 
@@ -49,9 +58,12 @@ def locate(suspect: Suspect, case: Case, patch: Patch | None) -> Location:
     measured = Source(line.file, line.number, line.text) if line else None
     if patch is None:
         return Location(measured)
-    edit, certain = _best_edit(suspect, _Ties(suspect, case, patch, weights), patch)
+    edit, certain = _best_edit(suspect, case, _Ties(suspect, case, patch, weights), patch)
     if edit is None:
-        return Location(measured, "untouched" if measured else None)
+        edited = line and any(
+            (e.file, e.number) == (line.file, line.number) for e in patch.edits if e.text
+        )
+        return Location(measured, "changed" if edited else "untouched" if measured else None)
     source = Source(edit.file, edit.number, edit.text or edit.old)
     same = measured and (measured.file, measured.line) == (source.file, source.line)
     return Location(source, edit.kind, not certain, None if same else measured)
@@ -63,59 +75,75 @@ def _measured_lines(suspect: Suspect, case: Case) -> dict[int, float]:
     for entry in suspect.entries:
         costs[entry.line] += entry.extra
     if suspect.lines:
-        costs = {at: max(costs[at], 0.01 * case.extra) for at in suspect.lines}
+        most = max(0.01 * case.extra, *(costs[at] for at in suspect.lines))
+        costs = {at: max(costs[at], most / 2) for at in suspect.lines}
     costs = {at: cost for at, cost in costs.items() if at and at in case.lines.after and cost > 0}
     return {at: cost / max(costs.values()) for at, cost in costs.items()}
 
 
-def _best_edit(suspect: Suspect, ties: "_Ties", patch: Patch) -> tuple[Edit | None, bool]:
-    edits = patch.edits[:_MOST_EDITS]
+def _best_edit(
+    suspect: Suspect, case: Case, ties: "_Ties", patch: Patch
+) -> tuple[Edit | None, bool]:
+    """With whether anything measured leads to it."""
+    edits, faint = patch.edits[:_MOST_EDITS], case.is_faint(suspect)
     scores = {edit: ties.score(edit) for edit in edits}
     best = max(edits, key=scores.__getitem__, default=None)
     if best is None or not (suspect.blames_code or ties.spent_at(best) > 0.5):
         return None, False
-    if scores[best] >= _ENOUGH:
+    if scores[best] >= (_ENOUGH_FOR_FAINT if faint else _ENOUGH):
         return best, True
-    live = [edit for edit in edits if not _is_inert(edit)]
-    together = {edit.file for edit in live} == {best.file}
-    together = together and all(abs(edit.number - best.number) <= 3 for edit in live)
-    return (max(live, key=scores.__getitem__), False) if together else (None, False)
+    live = [edit for edit in edits if not ties.is_inert(edit)]
+    if faint or not live:
+        return None, False
+    best = max(live, key=scores.__getitem__)
+    together = all(e.file == best.file and abs(e.number - best.number) <= 3 for e in live)
+    return best if together else None, False
 
 
 def _edited_tokens(edit: Edit) -> list[str]:
     return list(set(_TOKEN.findall(edit.text)) ^ set(_TOKEN.findall(edit.old)))
 
 
-def _is_inert(edit: Edit) -> bool:
-    """Imports, seeds and fractions such as a learning rate seldom change a step's time."""
+def _tunes_learning(edit: Edit) -> bool:
+    """Whether it only swaps a learning rate or the like for another. A zero may be a switch."""
     tokens = _edited_tokens(edit)
-    fractions = bool(tokens) and all(map(_FRACTION.fullmatch, tokens))
-    return fractions or edit.text == edit.old or bool(_INERT.match(edit.text or edit.old))
+    fractions = bool(tokens) and all(_FRACTION.fullmatch(one) and float(one) for one in tokens)
+    return fractions and bool(_LEARNING.search(edit.text))
 
 
 class _Ties:
     def __init__(
         self, suspect: Suspect, case: Case, patch: Patch, weights: dict[int, float]
     ) -> None:
-        self._outline = Outline(patch.sources)
+        lines = case.lines.after
+        # Compiled code shows only its function's first line.
+        watched = {
+            (v.file, v.function) for v in lines.values() if not v.text.startswith(("def ", "@"))
+        }
+        self._outline = Outline(patch.sources, watched)
         self._clue = re.compile(suspect.clue or "(?!)", re.IGNORECASE)
         self._discount = _SETTING_DISCOUNT if suspect.is_setting else 1.0
-        lines = case.lines.after
         self._exact = {(lines[at].file, lines[at].number): w for at, w in weights.items()}
         statements = {at: self._outline.at(v.file, v.number, v.text) for at, v in lines.items()}
+        self._ran = set(statements.values())
+        self._compiled = bool(case.setting("compiled_graphs")[1])
         # By how much of the cause they hold, lead to, or decide about.
         self._spending = _heaviest((statements[at], weight) for at, weight in weights.items())
-        callers, reached = dict(weights), []
+        callers, calling = dict(weights), []
         for nearness in (1.0, 0.8, 0.6):
             callers = _heaviest((c, w) for at, w in callers.items() for c in lines[at].callers)
-            reached += [(statements[at], weight * nearness) for at, weight in callers.items()]
-        self._calling = _heaviest(reached)
+            calling += [(at, weight * nearness) for at, weight in callers.items()]
+        self._calling = _heaviest((statements[at], weight) for at, weight in calling)
         self._governing = _heaviest(
-            (header, weight)
-            for statement, weight in (*self._spending.items(), *self._calling.items())
-            for header in statement.within
+            (header, weight * (_IDLE_HEADER_DISCOUNT if self._is_idle(header, at, case) else 1))
+            for at, weight in (*weights.items(), *calling)
+            for header in statements[at].within
             if not header.text.startswith("class ")
         )
+
+    @staticmethod
+    def _is_idle(header: Statement, at: int, case: Case) -> bool:
+        return bool(_BRANCH.match(header.text)) and not case.lines.runs_more(at)
 
     def spent_at(self, edit: Edit) -> float:
         if edit.kind == "removed":
@@ -124,44 +152,72 @@ class _Ties:
         in_statement = 0.9 * self._spending.get(statement, 0.0)
         return max(self._exact.get((edit.file, edit.number), 0.0), in_statement)
 
+    def is_inert(self, edit: Edit) -> bool:
+        """Imports, seeds, learning rates and messages at the start seldom change a step's time."""
+        statement = self._outline.at(edit.file, edit.number, edit.text)
+        if _MESSAGE.match(statement.text if edit.text else edit.old):
+            return not (statement in self._ran or self._compiled)
+        return (
+            edit.text == edit.old
+            or _tunes_learning(edit)
+            or bool(_INERT.match(edit.text or edit.old))
+        )
+
     def score(self, edit: Edit) -> float:
         statement = self._outline.at(edit.file, edit.number, edit.text)
         if edit.kind == "removed":
             statement = Statement(edit.file, range(0), edit.old, statement.within)
+        compiled = [self._spending.get(one, 0.0) for one in statement.within if one.is_definition]
         measured = max(
             _SPENT_THERE * self.spent_at(edit),
             _GOVERNS * self._governing.get(statement, 0.0),
-            _CALLS * self._calling.get(statement, 0.0),
+            _CALLS * max([self._calling.get(statement, 0.0), *compiled]),
         )
-        names = names_set(edit.text) | names_set(edit.old) | statement.targets
-        reached = self._outline.reached_by(names)
-        reached.pop(statement, None)
-        fed = self._feeding(names, reached)
+        names = names_set(edit.text) | names_set(edit.old)
+        reached = self._outline.reached_from(statement, names)
+        fed = self._feeding(names, reached, statement)
         score = self._discount * max(measured, _FEEDS * fed) + self._hint(edit, statement, reached)
         # A line that was only moved or indented still shows where the time went.
-        return score * (0.3 if _is_inert(edit) else 1.0) * (0.9 if edit.kind == "removed" else 1.0)
+        return (
+            score
+            * (_INERT_DISCOUNT if self.is_inert(edit) else 1.0)
+            * (0.9 if edit.kind == "removed" else 1.0)
+        )
 
-    def _feeding(self, names: set[str], reached: dict[Statement, int]) -> float:
-        tied = (self._spending, self._calling, self._governing)
+    def _feeding(self, names: set[str], reached: dict[Statement, int], edited: Statement) -> float:
+        def nearness(statement: Statement) -> float:
+            # Where the source is unknown, a line's own text is all there is.
+            hops = reached.get(statement) or bool((names - edited.locals) & statement.reads)
+            return _HOP ** (hops - 1) if hops else 0.0
+
+        # What a function returns comes too late to feed the call that it returns to.
+        function = edited.enclosing("def").lower()
+        calling = {one: w for one, w in self._calling.items() if function not in one.reads}
         return max(
             (
-                weight / (1 if names & names_in(statement.text) else reached.get(statement, 1e9))
-                for weights in tied
+                weight * nearness(statement)
+                for weights in (self._spending, calling, self._governing)
                 for statement, weight in weights.items()
-                if not statement.is_definition
+                if not statement.is_definition and statement != edited
             ),
             default=0.0,
         )
 
     def _hint(self, edit: Edit, statement: Statement, reached: dict[Statement, int]) -> float:
+        def defined_with_clue(inner: Statement) -> bool:
+            return any(self._clue.search(one.text) for one in inner.within if one.is_definition)
+
         if any(map(self._clue.search, _edited_tokens(edit))):
             return _CLUE_EDITED
         if self._clue.search(f"{statement.text} {edit.old}"):
             return _CLUE_NEARBY + 0.5
-        if any(self._clue.search(one.text) for one in statement.within if one.is_definition):
+        if defined_with_clue(statement):
             return _CLUE_NEARBY - 0.5
-        hops = [hop for user, hop in reached.items() if self._clue.search(user.text)]
-        return _FEEDS_CLUE / min(hops) if hops else 0.0
+        hints = [_FEEDS_CLUE / hop for user, hop in reached.items() if self._clue.search(user.text)]
+        hints += [
+            _FEEDS_CLUE / (hop + 1) for user, hop in reached.items() if defined_with_clue(user)
+        ]
+        return max(hints, default=0.0)
 
 
 def _heaviest(pairs: Iterable[tuple[Key, float]]) -> dict[Key, float]:

@@ -3,16 +3,19 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _SET = re.compile(
     r"""([A-Za-z_]\w*)["']?\]?\s*(?:[-+*/]?=(?!=)|:)|--([\w-]+)|\b(?:def|class) (\w+)"""
 )
+_ASSIGNING = re.compile(r"^(?:[\w., ]+ = |for [\w(), ]+? in )")
 # These say nothing about where a value goes.
 _COMMON = {"self", "torch", "nn", "f", "np", "default", "type", "help", "else", "try", "lambda"}
-_MOST_HOPS = 3
+_MOST_HOPS = 5
+# These are called through their object, and not by name.
+_IMPLICIT = re.compile(r"forward|__\w+__")
 
 
 @dataclass(frozen=True)
@@ -22,20 +25,30 @@ class Statement:
     lines: range
     text: str
     # The headers of the blocks around it, outermost first.
-    within: tuple["Statement", ...] = ()
+    within: tuple["Statement", ...] = field(default=(), compare=False)
+    # The names that it assigns to or may change.
+    targets: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def is_definition(self) -> bool:
         return self.text.startswith(("def ", "async def ", "class ", "@"))
 
     @property
-    def targets(self) -> set[str]:
-        """The names under which its value goes on: those assigned, or its function's."""
-        if self.text.startswith("return "):
-            functions = re.findall(r"\bdef (\w+)", " ".join(one.text for one in self.within))
-            return {name.lower() for name in functions[-1:]}
-        left, equals, _ = self.text.partition(" = ")
-        return names_in(left) if equals else set()
+    def reads(self) -> set[str]:
+        return names_in(_ASSIGNING.sub("", self.text))
+
+    @property
+    def locals(self) -> set[str]:
+        """The variables of its function that it assigns to."""
+        assigned = _ASSIGNING.match(self.text)
+        if not (assigned and self.enclosing("def")):
+            return set()
+        return names_in(re.sub(r"\w+\.[\w.]+", "", assigned[0])) & self.targets
+
+    def enclosing(self, keyword: str) -> str:
+        """The name of the innermost `def` or `class` around it."""
+        headers = " ".join(one.text for one in self.within if one.is_definition)
+        return str(["", *re.findall(rf"\b{keyword} (\w+)", headers)][-1])
 
 
 def names_in(text: str) -> set[str]:
@@ -49,28 +62,56 @@ def names_set(text: str) -> set[str]:
 
 
 class Outline:
-    def __init__(self, sources: Mapping[str, str]) -> None:
+    def __init__(
+        self, sources: Mapping[str, str], watched: Collection[tuple[str, str]] = ()
+    ) -> None:
+        """`watched` are the files and functions whose lines were timed."""
+        self._watched = watched
         statements = [one for file, text in sources.items() for one in _parse(file, text)]
         self._at = {(one.file, number): one for one in statements for number in one.lines}
         self._users: dict[str, list[Statement]] = {}
         for statement in statements:
-            for name in names_in(statement.text):
+            for name in statement.reads:
                 self._users.setdefault(name, []).append(statement)
 
     def at(self, file: str, number: int, text: str) -> Statement:
         """`text` stands for it where the file is unknown, or no Python."""
         return self._at.get((file, number)) or Statement(file, range(number, number + 1), text)
 
-    def reached_by(self, names: Iterable[str]) -> dict[Statement, int]:
-        """The statements that use these names, or names that those set; by the steps it takes."""
+    def reached_from(self, statement: Statement, names: Iterable[str]) -> dict[Statement, int]:
+        """The statements that use what it sets, or what those set; by the steps it takes.
+
+        `names` are further ones that it sets, such as keywords and the keys of a configuration.
+        """
         reached: dict[Statement, int] = {}
-        latest, seen = set(names), set(names)
+        latest = self._passes_on(statement) | {(n, None) for n in set(names) - statement.locals}
+        seen = set(latest)
         for hop in range(1, _MOST_HOPS + 1):
-            users = [user for name in latest for user in self._users.get(name, ())]
-            users = [user for user in users if reached.setdefault(user, hop) == hop]
-            latest = {name for user in users for name in user.targets} - seen
+            users = {
+                user
+                for name, scope in latest
+                for user in self._users.get(name, ())
+                if user not in reached and (scope is None or scope in user.within)
+            }
+            reached |= dict.fromkeys(users, hop)
+            latest = {name for user in users for name in self._passes_on(user)} - seen
             seen |= latest
+        reached.pop(statement, None)
         return reached
+
+    def _passes_on(self, statement: Statement) -> set[tuple[str, Statement | None]]:
+        """The names under which its effect goes on, each with the function that it is local to.
+
+        Of a function that was not watched (set-up, a loader's worker, compiled code), any
+        statement may show in its callers. Of the others, only what they return.
+        """
+        function, names = statement.enclosing("def"), set(statement.targets)
+        unseen = (statement.file, function) not in self._watched
+        if function and (unseen or statement.text.startswith(("return ", "yield "))):
+            owner = statement.enclosing("class") if _IMPLICIT.fullmatch(function) else function
+            names |= names_in(owner)
+        scope = next((one for one in reversed(statement.within) if one.is_definition), None)
+        return {(name, scope if name in statement.locals else None) for name in names}
 
 
 def _parse(file: str, source: str) -> Iterator[Statement]:
@@ -93,7 +134,38 @@ def _parse(file: str, source: str) -> Iterator[Statement]:
             starts = [getattr(child, "lineno", node.lineno + 1) for child in inner]
             last = max(first, min(starts) - 1) if starts else node.end_lineno or first
             text = " ".join(row.strip() for row in rows[first - 1 : last])
-            statement = Statement(file, range(first, last + 1), text, within)
+            statement = Statement(
+                file, range(first, last + 1), text, within, frozenset(_targets(node)) - _COMMON
+            )
             within = (*within, statement)
             yield statement
         pending += [(child, within) for child in inner]
+
+
+def _targets(node: ast.stmt) -> Iterator[str]:
+    """What a statement assigns to, or calls a method of, which may change it."""
+    match node:
+        case ast.Assign(targets=targets):
+            pass
+        case ast.AugAssign(target=target) | ast.AnnAssign(target=target) | ast.For(target=target):
+            targets = [target]
+        case ast.With(items=items):
+            targets = [item.optional_vars for item in items if item.optional_vars]
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=receiver), args=arguments)):
+            options = [one.value for one in arguments if isinstance(one, ast.Constant)]
+            flags = [one for one in options if isinstance(one, str) and one.startswith("--")]
+            yield from names_set(" ".join(flags))
+            targets = [] if flags else [receiver]
+        case _:
+            targets = []
+    pending = list(targets)
+    while pending:
+        match pending.pop():
+            case ast.Name(id=name) | ast.Attribute(attr=name):
+                yield name.lower()
+            case ast.Subscript(slice=ast.Constant(value=str(name))):
+                yield name.lower()
+            case ast.Subscript(value=inner) | ast.Starred(value=inner):
+                pending.append(inner)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                pending += parts

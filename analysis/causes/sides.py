@@ -9,6 +9,7 @@ from pacekeeper.run import Environment, Machine, Workload
 
 # How alike two lines of one function must be to count as one line that was edited.
 _EDITED = 0.6
+_MORE_HITS = 1.15
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Lines:
 
     def is_new(self, line: int) -> bool:
         return line not in self.before
+
+    def runs_more(self, line: int) -> bool:
+        old, new = self.before.get(line), self.after.get(line)
+        return bool(new and (old is None or new.hits > _MORE_HITS * old.hits))
 
     def function_of(self, line: int) -> tuple[str, str]:
         found = self.after.get(line) or self.before[line]

@@ -1,15 +1,19 @@
 """The plain figures of two profiles side by side: totals, and the operators that changed most."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pacekeeper.analysis.causes.case import Case, times
-from pacekeeper.analysis.causes.ledger import Entry, totals
+from pacekeeper.analysis.causes.ledger import Entry, extra_of, totals
+from pacekeeper.analysis.causes.sides import Side
 from pacekeeper.profile import Profile
 
 _MOST_OPERATORS, _MOST_KERNELS = 8, 2
 # An operator is listed if it changed by this share of the extra time.
-_LEAST_SHARE = 0.02
+_LEAST_SHARE, _LEAST_FELT = 0.02, 0.1
+# A time is listed if it is this share of a step.
+_LEAST_TIME = 0.002
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,19 @@ def changed_operators(case: Case) -> list[OperatorChange]:
             kernels(case.head.profile, name),
         )
         for name, entries in groups.items()
+        if _matters(entries, case)
     ]
     changes = [c for c in changes if abs(c.after - c.before) > _LEAST_SHARE * abs(case.extra)]
     return sorted(changes, key=lambda c: abs(c.after - c.before), reverse=True)[:_MOST_OPERATORS]
+
+
+def _matters(entries: list[Entry], case: Case) -> bool:
+    """Beside a GPU, the host's time in the same calls mostly shows how full the queue was."""
+    if not case.on_gpu or any(entry.before.device or entry.after.device for entry in entries):
+        return True
+    before, after = totals(entries, "count")
+    felt = abs(extra_of(entries)) > _LEAST_FELT * abs(case.extra)
+    return felt or abs(after - before) > 0.1 * before
 
 
 def figures(case: Case) -> list[Figure]:
@@ -65,20 +79,37 @@ def figures(case: Case) -> list[Figure]:
         entries = [entry for entry in case.ledger if entry.part == part]
         return [e for e in entries if all(getattr(e, k) == v for k, v in wanted.items())]
 
+    def both(figure: Callable[[Side], float]) -> tuple[float, float]:
+        return figure(case.base), figure(case.head)
+
+    def copied(direction: str) -> tuple[float, float]:
+        return both(
+            lambda s: s.work * sum(c.bytes for c in s.profile.copies if c.direction == direction)
+        )
+
     rows = [("Step", "s", (case.base.step, case.head.step))]
     for phase in ("forward", "recompute", "backward", "optimizer"):
         rows.append((phase.capitalize(), "s", times(of("operators", phase=phase))))
     if case.on_gpu:
-        busy = times(case.ledger)
-        rows.append(("GPU idle", "s", (case.base.step - busy[0], case.head.step - busy[1])))
+        idle = both(lambda s: max(0.0, s.step - s.work * (s.profile.gpu_busy or 0)))
+        rows.append(("GPU idle", "s", idle))
     rows += [
         ("Waiting for data", "s", times(of("data"))),
         ("Garbage collection", "s", times(of("garbage"))),
-        ("Kernel launches", "", totals(of("operators"), "launches")),
-        ("Waits for the GPU", "", totals(of("waits"), "count")),
-        ("Copied to the GPU", "B", totals(of("copies", name="host to device"), "bytes")),
-        ("Copied from the GPU", "B", totals(of("copies", name="device to host"), "bytes")),
+        ("Kernel launches", "", both(lambda s: sum(op.launches for op in s.profile.operators))),
+        (
+            "Waits for the GPU",
+            "",
+            both(lambda s: sum(w.count for w in s.profile.stalls if w.kind == "wait")),
+        ),
+        ("Copied to the GPU", "B", copied("host to device")),
+        ("Copied from the GPU", "B", copied("device to host")),
         ("GPU allocations", "", case.counter("device_allocations")),
         ("Compilations", "", case.counter("compilations")),
     ]
-    return [Figure(name, unit, *values) for name, unit, values in rows if any(values)]
+    least = _LEAST_TIME * min(case.base.step, case.head.step)
+    return [
+        Figure(name, unit, *values)
+        for name, unit, values in rows
+        if max(values) > least * (unit == "s")
+    ]

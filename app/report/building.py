@@ -102,7 +102,7 @@ def explained(
     if report.verdict == "same" or abs(report.ratio - 1) <= report.threshold:
         return report
     slower, sign = (case, 1) if case.extra > 0 else (Case(head, base), -1)
-    causes = find_causes(slower, patch_to(slower.head))
+    causes = find_causes(slower, patch_to(slower.head), sure=report.verdict != "unsure")
     return dataclasses.replace(
         report,
         parts=tuple(Share(share.name, sign * share.seconds) for share in divide(slower)),

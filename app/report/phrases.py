@@ -6,6 +6,7 @@ from pacekeeper.app.report.building import Report
 from pacekeeper.units import quantity
 
 SHOWN_COMMITS, SHOWN_DIFFERENCES = 10, 12
+SPENT_AT = "slowed down most"
 _EDITS = {
     "added": "added by the diff",
     "changed": "changed by the diff",
@@ -68,7 +69,8 @@ def edit(cause: Cause) -> str:
 
 
 def signed(seconds: float) -> str:
-    return ("−" if seconds < 0 else "+") + quantity(round(abs(seconds), 6), "s")
+    shown = round(seconds, 6)
+    return ("−" if shown < 0 else "+") + quantity(abs(shown), "s") if shown else "0 s"
 
 
 def figure_cells(figure: Figure) -> list[str]:

@@ -49,7 +49,7 @@ def _cause(cause: Cause, report: Report) -> Iterator[str]:
     if location.source:
         yield f"  {_source(location.source)}   {phrases.edit(cause)}".rstrip()
     if location.spent_at:
-        yield f"  {_source(location.spent_at)}   takes most of the time"
+        yield f"  {_source(location.spent_at)}   {phrases.SPENT_AT}"
     if cause.evidence:
         yield f"  {phrases.evidence(cause)}"
     if cause.advice and cause.seconds > 0:

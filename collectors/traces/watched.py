@@ -33,7 +33,9 @@ def watched_profile(report: Mapping[str, Any], step_seconds: float) -> Profile:
     positions = {key: position for position, key in enumerate(firsts)}
     position_of = [positions[tuple(entry["place"][:2])] for entry in described]
 
-    steps = _training_steps(report["steps"], report["pauses"])
+    # Where the script ended in between, whole tens still give a tenth step its true share.
+    count = len(report["steps"])
+    steps = _training_steps(report["steps"][: count - count % 10 * (count > 20)], report["pauses"])
     rows: list[list[_Row]] = [[] for _ in firsts]
     for step in steps:
         merged: dict[int, _Row] = defaultdict(lambda: [0.0] * 7)

@@ -23,4 +23,5 @@ def data_loading(case: Case) -> Iterator[Suspect]:
         "Give the loader more workers, or make each sample cheaper to load and prepare.",
         clue=_LOADER if settings else f"{_LOADER}|{_DATASET}",
         is_setting=bool(settings),
+        only_timed=not settings,
     )

@@ -1,10 +1,14 @@
 """Where no other rule fits: the lines and operators that changed most."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from pacekeeper.analysis.causes.case import Case, Suspect, largest, shapes_of, shift, times
-from pacekeeper.analysis.causes.ledger import CLEAR_GROWTH, Entry, extra_of, totals
+from pacekeeper.analysis.causes.ledger import CLEAR_GROWTH, Entry, does_more, extra_of, totals
+
+# So many further calls, each shorter than this in seconds, come from a loop over small tensors.
+_MANY, _SMALL = 100, 50e-6
 
 
 def changed_lines(case: Case) -> Iterator[Suspect]:
@@ -12,11 +16,11 @@ def changed_lines(case: Case) -> Iterator[Suspect]:
     groups: dict[object, list[Entry]] = defaultdict(list)
     for entry in case.open("operators"):
         before, after = times([entry])
-        if _does_more(entry) or after > CLEAR_GROWTH * before or not entry.after.rows:
+        if does_more(entry) or after > CLEAR_GROWTH * before or not entry.after.rows:
             # Without lines, operators are all there is to group by.
             groups[case.lines.function_of(entry.line) if entry.line else entry.name].append(entry)
     for entries in groups.values():
-        lines = {entry.line for entry in entries if entry.line and _does_more(entry)}
+        lines = {entry.line for entry in entries if entry.line and does_more(entry)}
         yield _about_operators(entries, case.open("python", at=lines))
 
 
@@ -37,24 +41,37 @@ def largest_change(case: Case) -> Iterator[Suspect]:
     )
 
 
-def _does_more(entry: Entry) -> bool:
-    return entry.grew("count") or entry.grew("work")
-
-
 def _about_operators(entries: list[Entry], python: list[Entry]) -> Suspect:
     top, calls = largest(entries), totals(entries, "count")
     evidence = [shift(f"time of {top.name}", times([top]), "s")]
     old, new = shapes_of(top)
     if old and new and old != new:
         evidence.append(f"its inputs {old} → {new}")
-    more = extra_of(filter(_does_more, entries)) > extra_of(entries) / 2
+    more = extra_of(filter(does_more, entries)) > extra_of(entries) / 2
     if not more:
         kind, summary = "slower operator", f"{top.name} takes longer for the same calls"
-        return Suspect(kind, summary, entries, evidence, blames_code=False)
+        return Suspect(kind, summary, entries, evidence, blames_code=False, only_timed=True)
     evidence.append(shift("calls a step", calls))
-    if calls[1] - calls[0] >= 100:
+    clue = _naming_new_operators(entries)
+    added = calls[1] - calls[0]
+    if added >= _MANY and extra_of(entries) < added * _SMALL:
         summary = f"Many more small operators run, {top.name} above all"
         advice = "Replace the loop by one operator over the whole batch, or by a _foreach_ one."
-        return Suspect("many small operators", summary, [*entries, *python], evidence, advice)
+        return Suspect(
+            "many small operators", summary, [*entries, *python], evidence, advice, clue=clue
+        )
     summary = f"More operators run, or on larger tensors: {top.name} above all"
-    return Suspect("more operators", summary, [*entries, *python], evidence)
+    return Suspect("more operators", summary, [*entries, *python], evidence, clue=clue)
+
+
+def _naming_new_operators(entries: list[Entry]) -> str:
+    """A pattern for them as a script would write them: aten::layer_norm may be LayerNorm."""
+    costly = [entry for entry in entries if entry.extra > 0.1 * extra_of(entries)]
+    new = [row for entry in costly if not entry.before.rows for row in entry.after.rows]
+    names = {
+        name.removeprefix("aten::").strip("_")
+        for row in new
+        for name in (row.name, row.within)
+        if name.startswith("aten::")
+    }
+    return "|".join(re.escape(name).replace("_", "_?") for name in sorted(names) if len(name) > 3)

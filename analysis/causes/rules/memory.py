@@ -28,6 +28,7 @@ def garbage_collection(case: Case) -> Iterator[Suspect]:
         ],
         "Collect seldom or never in the loop. gc.freeze() after set-up makes collections short.",
         clue=r"\bgc\b|collect",
+        only_timed=not explicit,
     )
 
 

@@ -36,8 +36,9 @@ def _other_type(case: Case) -> Iterator[Suspect]:
     narrower = "16" in after and "16" not in before
     yield Suspect(
         "precision",
-        f"Arithmetic runs in {after}, and not in {before}"
-        + (", which is slower on this hardware" if narrower else ": lower precision is lost"),
+        f"Arithmetic runs in {after}, which is slower on this hardware than {before}"
+        if narrower
+        else f"Lower precision is lost, so arithmetic runs in {after} and not in {before}",
         entries,
         [shift("time of these operators", times(clear), "s"), *case.changed("autocast")],
         "Use the narrower type only on hardware that has instructions for it."

@@ -1,7 +1,8 @@
 """Slow Python and I/O, at every step or at few."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from statistics import fmean, median
 
 from pacekeeper.analysis.causes.case import Case, Suspect, host_times, largest, shift
@@ -34,6 +35,7 @@ def slow_python(case: Case) -> Iterator[Suspect]:
             [*group, *operators],
             evidence if seen else [shift("its time", host_times(group), "s"), *evidence[1:]],
             "Do it less often, or off the training thread.",
+            only_timed=True,
         )
 
 
@@ -63,20 +65,57 @@ def _groups(case: Case, entries: list[Entry]) -> list[list[Entry]]:
 
 
 def rare_stalls(case: Case) -> Iterator[Suspect]:
-    before, after = case.base.step_times, case.head.step_times
-    if not (before and after):
+    """Long steps that come at fixed intervals are the script's, where no line has shown them."""
+    slow = _slow_steps(case)
+    rare = [
+        e
+        for e in case.ledger
+        if e.line in case.lines.after and case.lines.after[e.line].share <= 0.5
+    ]
+    gaps = Counter(later - earlier for earlier, later in pairwise(slow))
+    if not gaps or extra_of(rare) > case.extra / 4:
         return
-    stalled = [fmean(steps) - median(steps) for steps in (before, after)]
-    if stalled[1] - stalled[0] > case.extra / 2:
-        slow = sum(seconds > 2 * median(after) for seconds in after)
+    ((gap, count),) = gaps.most_common(1)
+    if gap > 2 and count >= max(2, 0.6 * gaps.total()):
         yield Suspect(
             "rare stall",
-            "A few steps take far longer, and none of them was among those profiled",
+            f"One step in {gap} takes far longer, and the profile does not show why",
             case.open("unexplained"),
-            [
-                shift("the longest step", (max(before), max(after)), "s"),
-                f"{slow} of {len(after)} steps took over twice the median",
-            ],
+            _stall_evidence(case, slow),
             "Look for work that is done every so many steps, or at the end of an epoch.",
             clue=r"%|every|interval|persistent",
         )
+
+
+def uneven_steps(case: Case) -> Iterator[Suspect]:
+    """For when no rule has found anything."""
+    entries = case.open("unexplained")
+    if (slow := _slow_steps(case)) and extra_of(entries) > case.extra / 4:
+        yield Suspect(
+            "rare stall",
+            "A few steps take far longer, and none of them was among those profiled",
+            entries,
+            _stall_evidence(case, slow),
+            "It may be the machine, or work that is done seldom. More --steps would tell.",
+            blames_code=False,
+        )
+
+
+def _slow_steps(case: Case) -> list[int]:
+    """The head's, where they hold most of the extra time."""
+    before, after = case.base.step_times, case.head.step_times
+    if not (before and after):
+        return []
+    stalled = [fmean(steps) - median(steps) for steps in (before, after)]
+    if stalled[1] - stalled[0] <= case.extra / 2:
+        return []
+    usual = median(after)
+    return [at for at, seconds in enumerate(after) if seconds > 2 * usual]
+
+
+def _stall_evidence(case: Case, slow: list[int]) -> list[str]:
+    before, after = case.base.step_times, case.head.step_times
+    return [
+        shift("the longest step", (max(before), max(after)), "s"),
+        f"{len(slow)} of {len(after)} steps took over twice the median",
+    ]

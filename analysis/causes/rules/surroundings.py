@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pacekeeper.analysis.causes.case import Case, Suspect, host_times, shift, times
-from pacekeeper.analysis.causes.ledger import Entry
+from pacekeeper.analysis.causes.ledger import Entry, does_more
 from pacekeeper.analysis.differences import machine_differences, workload_differences
 
 _STACK = ("torch", "cuda", "rocm", "cudnn", "driver", "python")
@@ -14,7 +14,7 @@ def smaller_batches(case: Case) -> Iterator[Suspect]:
         yield Suspect(
             "batch size",
             "A step does less work, so its fixed costs weigh more on each sample",
-            case.open(),
+            [entry for entry in case.open() if not case.lines.is_new(entry.line)],
             workload_differences(case.base.workload, case.head.workload),
             "Use the largest batch that trains well.",
             clue=r"batch|\bbs\b|accum",
@@ -28,9 +28,11 @@ def hardware(case: Case) -> Iterator[Suspect]:
         return
     entries = _same_work(case)
     on_gpu = sum(e.device_extra for e in entries) > sum(e.host_extra for e in entries)
+    # A trace names its GPU, and not its CPU.
+    part = "'s GPU" if on_gpu else "'s CPU" if head.cpu else "'s host"
     yield Suspect(
         "hardware",
-        f"The same work takes longer on this machine's {'GPU' if on_gpu else 'CPU'}",
+        f"The same work takes longer on this machine{part}",
         entries,
         [
             shift("time of kernels", times(entries), "s")
@@ -65,7 +67,5 @@ def _same_work(case: Case) -> list[Entry]:
     if (case.base.profile.gpu_busy is None) != (case.head.profile.gpu_busy is None):
         return entries
     return [
-        entry
-        for entry in entries
-        if not case.lines.is_new(entry.line) and not (entry.grew("count") or entry.grew("work"))
+        entry for entry in entries if not case.lines.is_new(entry.line) and not does_more(entry)
     ]
