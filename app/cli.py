@@ -24,6 +24,7 @@ COMMANDS = {
     "mark": "Mark a change as accepted or as noise",
     "sql": "Query the store with read-only SQL",
     "dashboard": "Serve the dashboard on this computer",
+    "report": "Write the overview and the trends as one HTML file",
 }
 # These take a command of the user's after `--`.
 _TAKE_A_COMMAND = ("collect", "record", "compare", "bisect")

@@ -56,6 +56,13 @@ def _cells(figure: Figure) -> dict[str, str]:
     }
 
 
+def figure_table(section: Section) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, without empty columns."""
+    rows = [_cells(figure) for figure in section.figures if figure.metric not in _LEFT_OUT]
+    header = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    return header, [[row[name] for name in header] for row in rows]
+
+
 def _section(section: Section, said: Sequence[str]) -> Iterator[str]:
     probe = STANDARD[section.probe]
     yield f"\n{section.probe} (version {probe.version}): {probe.question}"
@@ -64,9 +71,9 @@ def _section(section: Section, said: Sequence[str]) -> Iterator[str]:
     for text in (section.answer, *section.notes):
         if text and text not in said:
             yield _wrapped(text)
-    if rows := [_cells(figure) for figure in section.figures if figure.metric not in _LEFT_OUT]:
-        header = [name for name in rows[0] if any(row[name] for row in rows)]
-        yield textwrap.indent(table(header, [[row[name] for name in header] for row in rows]), "  ")
+    header, rows = figure_table(section)
+    if rows:
+        yield textwrap.indent(table(header, rows), "  ")
 
 
 def _findings(report: MachineReport) -> Iterator[str]:

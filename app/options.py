@@ -45,6 +45,12 @@ def port(text: str) -> int:
     return int(text)
 
 
+def host_name(text: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a host name such as perf.example.com")
+    return text.lower()
+
+
 def add_measuring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="name of the command's probe (default: its script's)")
     parser.add_argument(

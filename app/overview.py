@@ -39,6 +39,7 @@ class Overview:
     failures: Sequence[RunSummary]
     problems: Sequence[str]
     store: Path
+    sightings: Sequence[Sighting] = ()
 
     @functools.cached_property
     def runs(self) -> Sequence[RunSummary]:
@@ -96,6 +97,7 @@ def read_overview(
         failures=[run for run in failures if run.sha in position],
         problems=[*database.problems, *problems],
         store=store,
+        sightings=sightings,
     )
 
 

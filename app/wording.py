@@ -73,12 +73,16 @@ def headline(finding: "Finding") -> str:
     return f'{opening} {"after" if finding.fix else "since"} {commit.sha[:7]} "{commit.subject}"'
 
 
-def details(finding: "Finding") -> list[str]:
-    change, series, blame = finding.change, finding.change.series, finding.blame
-    values = " → ".join(quantity(value, series.unit) for value in (change.before, change.after))
+def describe_levels(change: "Change") -> str:
+    values = " → ".join(quantity(v, change.series.unit) for v in (change.before, change.after))
     if change.floor:
         values = f"{change.after:.1%}, against a floor of {100 * change.floor:g}%"
-    lines = [f"{METRICS[series.metric].label} {values}, on {series.machine}", *change.notes]
+    return f"{METRICS[change.series.metric].label} {values}"
+
+
+def details(finding: "Finding") -> list[str]:
+    change, blame = finding.change, finding.blame
+    lines = [f"{describe_levels(change)}, on {change.series.machine}", *change.notes]
     if not change.floor:
         lines.append(f"{_MOVED[blame.moved]}: {blame.reason}.")
     lines += _standing(finding)

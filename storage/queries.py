@@ -23,7 +23,7 @@ from pacekeeper.storage.series_query import series_along as series_along
 
 _SUMMARY = (
     "probe, machine, commit_sha, subject, started, command, in_series, notes, failure, message, "
-    "output"
+    "output, run_id"
 )
 
 
@@ -40,6 +40,7 @@ class RunSummary:
     failure: str | None
     message: str | None
     output: str | None
+    run_id: str
     # Whether the same probe also has a good run at this commit, on this machine.
     has_good_run: bool
 

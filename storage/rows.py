@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from pacekeeper.run import Result, Run, Workload
+from pacekeeper.run import Params, Result, Run, Workload
 from pacekeeper.storage.journal import Entry
 
 Row = dict[str, Any]
@@ -43,10 +43,15 @@ def rows_of(entry: Entry, name: str, seen_runs: set[str]) -> dict[str, list[Row]
     return rows
 
 
+def params_text(params: Params) -> str:
+    """Equal parameters have equal texts."""
+    return msgspec.json.format(_SORTED.encode(params), indent=0).decode()
+
+
 def _figure_row(run_id: str, result: Result) -> Row:
     return {
         "run_id": run_id,
-        "params": msgspec.json.format(_SORTED.encode(result.params), indent=0).decode(),
+        "params": params_text(result.params),
         "metric": result.metric,
         "unit": result.unit,
         "value": result.value,

@@ -8,9 +8,11 @@ from pathlib import Path
 from pacekeeper.app import cli, options
 from pacekeeper.app.commands.changes import show
 from pacekeeper.app.dashboard.server import free_port, serve
-from pacekeeper.app.demo import history
+from pacekeeper.app.demo import history, recorded
 from pacekeeper.app.overview import Overview, read_overview
+from pacekeeper.app.snapshot import label_of
 from pacekeeper.app.terminal import progress, say
+from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import cache_folder, store_folder
 
 _MEMCPY_EVERY = 5
@@ -20,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--folder", type=Path, help="where to build the repository (default: in ~/.cache)"
     )
+    parser.add_argument(
+        "--recorded", action="store_true", help="measure nothing, and show runs recorded on GPUs"
+    )
     options.add_device(parser)
     options.add_serving(parser)
     parser.add_argument("--no-dashboard", action="store_true", help="stop after measuring")
@@ -28,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.no_dashboard:
         free_port(args.port)
+    if args.recorded:
+        return _show_recorded(args)
     folder = (args.folder or cache_folder() / history.NAME).resolve()
     # Not $PACEKEEPER_STORE: the demo's runs do not belong among a project's.
     store = store_folder(args.store or str(folder / ".pacekeeper"), Path.cwd())
@@ -46,6 +53,21 @@ def run(args: argparse.Namespace) -> int:
     say()
     show(overview, store)
     say(f"\n{_score(overview)}")
+    if not args.no_dashboard:
+        serve(store, args.port, not args.no_browser)
+    return 0
+
+
+def _show_recorded(args: argparse.Namespace) -> int:
+    if args.store or args.device:
+        raise PacekeeperError(
+            "--recorded has its own runs and store. Leave out --store and --device."
+        )
+    folder = (args.folder or cache_folder() / recorded.name()).resolve()
+    store = recorded.unpack(folder)
+    os.chdir(folder)
+    say(f"{label_of(store)}\nIts repository is {folder}.\n")
+    show(read_overview(store, folder), store)
     if not args.no_dashboard:
         serve(store, args.port, not args.no_browser)
     return 0

@@ -1,8 +1,8 @@
 """What moved: the code, the software or the machine."""
 
 import pytest
-from histories import SHAS, History
 
+from histories import SHAS, History
 from pacekeeper.app import wording
 from pacekeeper.run import Environment
 

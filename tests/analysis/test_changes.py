@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from histories import SHAS, History
 
+from histories import SHAS, History
 from pacekeeper.app import wording
 from pacekeeper.app.overview import read_overview
 from pacekeeper.run import Environment, Workload

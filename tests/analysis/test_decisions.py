@@ -6,8 +6,8 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
-from histories import COMMITS, SHAS, History
 
+from histories import COMMITS, SHAS, History
 from pacekeeper.app.triage import mark_finding
 from pacekeeper.marks import Settlement
 from pacekeeper.storage.journal import Journal

@@ -1,0 +1,45 @@
+"""Every figure that two sets of runs share. It takes no view on whether they truly differ."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from pacekeeper.run import Params, Run, Scalar
+
+_Key = tuple[str, tuple[tuple[str, Scalar], ...], str, str]
+
+
+@dataclass(frozen=True)
+class FigurePair:
+    """Each side's median over its runs."""
+
+    probe: str
+    params: Params
+    metric: str
+    unit: str
+    base: float
+    head: float
+
+    @property
+    def ratio(self) -> float | None:
+        return self.head / self.base if self.base else None
+
+
+def shared_figures(base: Sequence[Run], head: Sequence[Run]) -> list[FigurePair]:
+    """The project's probes first."""
+    before, after = _values(base), _values(head)
+    return [
+        FigurePair(key[0], dict(key[1]), *key[2:], median(before[key]), median(values))
+        for key, values in after.items()
+        if key in before
+    ]
+
+
+def _values(runs: Sequence[Run]) -> dict[_Key, list[float]]:
+    values: dict[_Key, list[float]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.kind, run.probe)):
+        for result in run.measurement.results:
+            params = tuple(sorted(result.params.items()))
+            values[run.probe, params, result.metric, result.unit].append(result.value)
+    return values

@@ -1,0 +1,44 @@
+"""`pacekeeper report`"""
+
+import argparse
+from pathlib import Path
+
+from pacekeeper.app.commands.changes import add_scope
+from pacekeeper.app.dashboard.offline import as_html
+from pacekeeper.app.snapshot import Snapshot
+from pacekeeper.app.terminal import progress, say
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import store_folder
+
+_DEFAULT_FILE = "pacekeeper-report.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        default=Path(_DEFAULT_FILE),
+        metavar="FILE",
+        help=f"the file to write, with any folders that it needs (default: {_DEFAULT_FILE})",
+    )
+    add_scope(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    store = store_folder(args.store, Path.cwd())
+    snapshot = Snapshot(store, Path.cwd(), args.branch, args.threshold)
+    for problem in snapshot.overview.problems:
+        progress(problem)
+    if not snapshot.overview.run_count:
+        progress(f"{store} has no runs, so the report only says how to collect some.")
+    page = as_html(snapshot).encode(errors="replace")
+    try:
+        args.output.parent.mkdir(parents=True, exist_ok=True)
+        args.output.write_bytes(page)
+    except OSError as error:
+        raise PacekeeperError(
+            f"{args.output} cannot be written: {error.strerror}. Name another file with --output."
+        ) from error
+    say(f"Wrote {args.output}. It opens in a browser, with no server or network.")
+    return 0

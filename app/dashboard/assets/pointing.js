@@ -1,0 +1,63 @@
+// Clicks and drags on a trend chart. Each only changes the address, from which the server draws.
+// Streamlit's own selections would redraw the chart in the middle of a drag.
+if (!window.pacekeeperPointing) {
+  window.pacekeeperPointing = true;
+  const COLUMN = '[aria-roledescription="commit"]';
+  const LEAST_DRAG = 6;
+  const shaOf = (column) => column.getAttribute("aria-label").replace("Commit ", "");
+  const go = (parameters) => window.pacekeeperGo(`?${parameters}`);
+
+  const zoom = (from, to) => {
+    const asked = new URLSearchParams(location.search);
+    asked.delete("latest");
+    asked.set("from", from);
+    asked.set("to", to);
+    go(asked);
+  };
+
+  const pick = (sha) => {
+    const asked = new URLSearchParams(location.search);
+    const first = asked.get("pick");
+    if (first && first !== sha) {
+      const diff = new URLSearchParams({ page: "diff" });
+      if (asked.has("branch")) diff.set("branch", asked.get("branch"));
+      if (asked.getAll("machine").length === 1) diff.set("machine", asked.get("machine"));
+      diff.append("between", first);
+      diff.append("between", sha);
+      return go(diff);
+    }
+    if (first) asked.delete("pick");
+    else asked.set("pick", sha);
+    go(asked);
+  };
+
+  document.addEventListener("pointerdown", (down) => {
+    const start = down.target.closest?.(COLUMN);
+    if (!start || down.button) return;
+    down.preventDefault();
+    const columns = [...start.parentNode.querySelectorAll(COLUMN)].map((column) => ({
+      sha: shaOf(column),
+      right: column.getBoundingClientRect().right,
+    }));
+    const at = (x) => (columns.find((column) => column.right >= x) ?? columns.at(-1)).sha;
+    const ends = (event) => [down.clientX, event.clientX].sort((a, b) => a - b);
+    const { top, height } = start.getBoundingClientRect();
+    const band = document.body.appendChild(document.createElement("div"));
+    band.className = "pk-dragged";
+
+    const gesture = new AbortController();
+    gesture.signal.onabort = () => band.remove();
+    const on = (name, act) => document.addEventListener(name, act, { signal: gesture.signal });
+    on("pointermove", (event) => {
+      const [left, right] = ends(event);
+      band.style = `top: ${top}px; height: ${height}px; left: ${left}px; width: ${right - left}px`;
+    });
+    on("pointercancel", () => gesture.abort());
+    on("pointerup", (event) => {
+      gesture.abort();
+      const [left, right] = ends(event);
+      if (LEAST_DRAG > right - left) pick(shaOf(start));
+      else if (at(left) !== at(right)) zoom(at(left), at(right));
+    });
+  });
+}

@@ -1,0 +1,160 @@
+"""Charts of step times: in order, as distributions, and the parts of a difference."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from pacekeeper.analysis.causes.explaining import UNEXPLAINED
+from pacekeeper.analysis.step_times import Timeline, distribution_of
+from pacekeeper.analysis.thinning import thin
+from pacekeeper.app.dashboard.charts.style import (
+    BETTER,
+    COLOUR,
+    INK,
+    NEUTRAL,
+    TOOLTIP,
+    WORSE,
+    Row,
+    Spec,
+    category,
+    chart,
+    layer,
+    number,
+    padded_range,
+    rounded,
+)
+from pacekeeper.app.report import phrases
+from pacekeeper.app.report.building import Report
+from pacekeeper.units import quantity, scale_for
+
+_MOST_STEPS = 600
+_SHAPES = {"warm-up": "square", "timed": "circle", "paused": "cross", "stall": "diamond"}
+_AXIS_AND_PADDING = 56
+_GOLDEN = 0.618
+
+
+def top_of(timeline: Timeline) -> float:
+    return 1.5 * timeline.highest or 1.0
+
+
+def in_order(timeline: Timeline, colour: str) -> Spec:
+    """The axis fits the timed steps. A longer step is drawn at the top, as an arrow."""
+    top = top_of(timeline)
+    divisor, unit = scale_for(timeline.highest, "s")
+    colours = {"warm-up": NEUTRAL, "timed": colour, "paused": NEUTRAL, "stall": WORSE}
+    rows = []
+    for place in thin(timeline.seconds, _MOST_STEPS).tolist():
+        seconds, kind = float(timeline.seconds[place]), timeline.kinds[place]
+        step = timeline.index[place] + 1
+        rows.append(
+            {
+                "x": step,
+                "y": rounded(min(seconds, top) / divisor),
+                "colour": colours[kind],
+                "shape": "triangle-up" if seconds > top else _SHAPES[kind],
+                "size": 36 if kind == "timed" else 70,
+                "tip": {"Step": f"{step:,}", "Time": quantity(seconds, "s"), "Kind": kind},
+            }
+        )
+    domain = {"domain": [0.5, timeline.index[-1] + 1.5], "nice": False, "zero": False}
+    x = number("x", scale=domain, axis={"title": "step", "grid": False, "tickMinStep": 1})
+    y = number(
+        "y",
+        scale={"domain": [0, top / divisor], "nice": False},
+        axis={"title": unit, "tickCount": 5},
+    )
+    warm = [i for i, kind in zip(timeline.index, timeline.kinds, strict=True) if kind == "warm-up"]
+    shade = [{"x": 0.5, "x2": warm[-1] + 1.5}] if warm else []
+    label = {"type": "text", "text": "warm-up", "align": "left", "dx": 4, "y": "height", "dy": -10}
+    layers = [
+        layer(shade, {"type": "rect", "color": NEUTRAL, "opacity": 0.12}, x=x, x2={"field": "x2"}),
+        layer(shade, label, x=x),
+        layer(rows, {"type": "line", "color": colour, "strokeWidth": 1, "opacity": 0.4}, x=x, y=y),
+        layer(
+            rows,
+            {"type": "point", "filled": True, "opacity": 1, "aria": False},
+            x=x,
+            y=y,
+            color=COLOUR,
+            shape=category("shape", scale=None),
+            size=number("size", scale=None),
+            tooltip=TOOLTIP,
+        ),
+    ]
+    return chart(layers, 260)
+
+
+def distributions(sides: Sequence[tuple[str, str, Sequence[float]]]) -> Spec:
+    """Each side is a name, a colour and its step times. The box holds the middle half."""
+    found = [(name, colour, distribution_of(times)) for name, colour, times in sides]
+    divisor, unit = scale_for(max(each.median for *_, each in found), "s")
+    boxes: list[Row] = []
+    dots: list[Row] = []
+    for name, colour, each in found:
+        figures = {"p25": each.p25, "median": each.median, "p75": each.p75, "p95": each.p95}
+        tip = {"Steps": f"{each.count:,}"} | {k: quantity(v, "s") for k, v in figures.items()}
+        side = {"side": name, "colour": colour}
+        boxes.append(
+            side
+            | {"tip": tip, "text": tip["median"]}
+            | {k: v / divisor for k, v in figures.items()}
+        )
+        dots += [
+            side | {"x": rounded(time / divisor), "spread": round(24 * (n * _GOLDEN % 1) - 12)}
+            for n, time in enumerate(each.drawn)
+        ]
+    domain = padded_range(min(dot["x"] for dot in dots), max(dot["x"] for dot in dots), room=0.12)
+    scale = {"domain": domain, "nice": False, "zero": False}
+    x = {"scale": scale, "axis": {"title": f"step time ({unit})", "tickCount": 6}}
+    y = category("side", axis={"ticks": False, "domain": False, "labelPadding": 8})
+    label = {"type": "text", "dy": -25, "fontSize": 11}
+    dot = {"type": "circle", "size": 22, "opacity": 0.7, "yOffset": {"expr": "datum.spread"}}
+    layers = [
+        layer(dots, dot | {"aria": False}, x=number("x", **x), y=y, color=COLOUR),
+        layer(
+            boxes,
+            {"type": "bar", "size": 34, "opacity": 0.25},
+            x=number("p25", **x),
+            x2={"field": "p75"},
+            y=y,
+            color=COLOUR,
+            tooltip=TOOLTIP,
+        ),
+        layer(
+            boxes,
+            {"type": "tick", "size": 34, "thickness": 1.5, "color": INK},
+            x=number("median", **x),
+            y=y,
+            tooltip=TOOLTIP,
+        ),
+        layer(boxes, label, x=number("median", **x), y=y, text=category("text")),
+    ]
+    return chart(layers, _AXIS_AND_PADDING + 64 * len(sides))
+
+
+def waterfall(report: Report) -> Spec:
+    """Each part begins where the one above it ends, and together they make the difference."""
+    divisor, unit = scale_for(report.extra, "s")
+    ends = list(accumulate(part.seconds for part in report.parts))
+    spans = [(p.name, end - p.seconds, end) for p, end in zip(report.parts, ends, strict=True)]
+    rows: list[Row] = [
+        {
+            "part": name,
+            "x": start / divisor,
+            "x2": end / divisor,
+            "right": max(start, end) / divisor,
+            "text": phrases.signed(end - start),
+            "colour": NEUTRAL if name == UNEXPLAINED else WORSE if end > start else BETTER,
+        }
+        for name, start, end in (*spans, ("In all", 0.0, report.extra))
+    ]
+    low, high = min(0.0, *ends) / divisor, max(0.0, *ends) / divisor
+    scale = {"domain": [low, high + 0.25 * (high - low)], "nice": False}
+    x = {"scale": scale, "axis": {"title": f"{unit} a step", "tickCount": 5}}
+    y = category("part", axis={"ticks": False, "domain": False, "labelPadding": 8})
+    bar = {"type": "bar", "size": 18, "opacity": 0.85}
+    label = {"type": "text", "align": "left", "dx": 6}
+    layers = [
+        layer(rows, bar, x=number("x", **x), x2={"field": "x2"}, y=y, color=COLOUR),
+        layer(rows, label, x=number("right", **x), y=y, text=category("text")),
+    ]
+    return chart(layers, _AXIS_AND_PADDING + max(128, 28 * len(rows)))

@@ -1,0 +1,71 @@
+"""What all charts share.
+
+Users' text goes only into a chart's data, never into its titles, fields or expressions. Lines and
+letters take the page's colour, so one specification serves the light and the dark theme.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Spec = dict[str, Any]
+Row = Mapping[str, Any]
+
+WORSE, BETTER, NEUTRAL, INK = "#e5484d", "#2e9e5b", "#8b8d98", "currentColor"
+# Rows bring their own colour, and a tooltip as a mapping from label to text.
+COLOUR = {"field": "colour", "type": "nominal", "scale": None}
+TOOLTIP = {"field": "tip"}
+# An axis spans at least this share of its values, so that noise does not fill the chart.
+_LEAST_SPAN = 0.1
+_CONFIG = {
+    "background": "transparent",
+    "font": "inherit",
+    "view": {"stroke": None},
+    "axis": {
+        **{f"{part}Color": INK for part in ("label", "title", "grid", "domain", "tick")},
+        "labelOpacity": 0.75,
+        "titleOpacity": 0.75,
+        "gridOpacity": 0.1,
+        "domainOpacity": 0.25,
+        "tickOpacity": 0.25,
+        "labelFontSize": 12,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+    },
+    "text": {"color": INK, "fontSize": 12},
+}
+
+
+def chart(layers: Sequence[Spec], height: int) -> Spec:
+    return {
+        "layer": [each for each in layers if each["data"]["values"]],
+        "height": height,
+        "padding": {"left": 2, "right": 8, "top": 8, "bottom": 2},
+        "config": _CONFIG,
+        "usermeta": {"embedOptions": {"renderer": "svg"}},
+    }
+
+
+def layer(rows: Sequence[Row], mark: Spec, **encoding: object) -> Spec:
+    return {"data": {"values": list(rows)}, "mark": mark, "encoding": encoding}
+
+
+def number(field: str, **more: object) -> Spec:
+    return {"field": field, "type": "quantitative", **more}
+
+
+def category(field: str, **more: object) -> Spec:
+    """In the order of the rows."""
+    return {"field": field, "type": "nominal", "sort": None, "title": None, **more}
+
+
+def padded_range(low: float, high: float, room: float = 0.2) -> tuple[float, float]:
+    """`room` is for labels, as a share of the span."""
+    middle = (low + high) / 2
+    half = max(high - low, _LEAST_SPAN * abs(middle)) / 2 or 1.0
+    bottom = middle - half * (1 + room)
+    return max(bottom, 0.0) if low >= 0 else bottom, middle + half * (1 + 2 * room)
+
+
+def rounded(value: float) -> float:
+    """No screen shows more, and a long series is sent in half the bytes."""
+    return float(f"{value:.5g}")

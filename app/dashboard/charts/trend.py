@@ -1,0 +1,284 @@
+"""One metric across commits: a line for each machine, with changes and events marked."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from pacekeeper.analysis.thinning import thin
+from pacekeeper.app import wording
+from pacekeeper.app.dashboard.charts.commit_axis import CommitAxis, Event
+from pacekeeper.app.dashboard.charts.style import (
+    BETTER,
+    COLOUR,
+    INK,
+    NEUTRAL,
+    TOOLTIP,
+    WORSE,
+    Row,
+    Spec,
+    category,
+    chart,
+    layer,
+    number,
+    padded_range,
+    rounded,
+)
+from pacekeeper.app.dashboard.views.labels import colour_of
+from pacekeeper.app.snapshot import Snapshot, family_of
+from pacekeeper.storage.series import Series
+from pacekeeper.units import METRICS, quantity, scale_for
+
+BANDED = ("minibatch_time", "step_time")
+_HEIGHT = 230
+# Points in a chart, which its lines share.
+_MOST_POINTS, _LEAST_POINTS, _MOST_DOTS = 240, 80, 100
+# Labels keep this share of the width apart, and events' marks this share.
+_CHANGE_GAP, _EVENT_GAP, _MARK_GAP = 0.06, 0.02, 0.004
+_EVENT_TITLES = {"failed": "Run", "break": "Break", "software": "Software", "tag": "Tag"}
+
+
+@dataclass(frozen=True)
+class _Dot:
+    x: int
+    value: float
+    tail: float | None
+    # The line is not drawn from one stretch to the next.
+    stretch: int
+
+
+@dataclass(frozen=True)
+class _Line:
+    series: Series
+    colour: str
+    dots: Sequence[_Dot]
+    # What is drawn is value / divisor - offset.
+    divisor: float
+    offset: float
+
+    def y(self, value: float) -> float:
+        return rounded(value / self.divisor - self.offset)
+
+
+def trend(
+    snapshot: Snapshot, axis: CommitAxis, lines: Sequence[Series], relative_to: str | None = None
+) -> Spec | None:
+    """`lines` hold one metric of one probe. None where none of them has a point to draw."""
+    if not axis.shas:
+        return None
+    events, most = axis.events(lines), max(_LEAST_POINTS, _MOST_POINTS // len(lines))
+    dotted = [(s, dots) for s in lines if (dots := _dots(snapshot, axis, s, events, most))]
+    highest = max((dot.value for _, dots in dotted for dot in dots), default=0)
+    divisor, unit = scale_for(highest, lines[0].unit)
+    drawn = [
+        _Line(series, colour_of(snapshot, series.machine), dots, by, 1 if relative_to else 0)
+        for series, dots in dotted
+        if (by := _value_at(snapshot, series, relative_to) if relative_to else divisor)
+    ]
+    if not drawn:
+        return None
+    floor = snapshot.overview.floors.get(lines[0].probe) if lines[0].kind == "ratio" else None
+    floors = [{"y": floor}] if floor and not relative_to else []
+    rows = [_row(place, line, dot) for place, line in enumerate(drawn) for dot in line.dots]
+    heights = [row[key] for row in (*rows, *floors) for key in ("y", "tail") if key in row]
+    low, high = padded_range(min(heights) + drawn[0].offset, max(heights) + drawn[0].offset)
+    x, scale = axis.encoding(), {"domain": [low - drawn[0].offset, high - drawn[0].offset]}
+    y_axis = {"title": unit, "tickCount": 5, "minExtent": 52}
+    if relative_to:
+        y_axis |= {"title": "change", "format": "+.3~%"}
+    y = number("y", scale=scale | {"nice": False, "zero": False}, axis=y_axis)
+    along = {"x": x, "y": y, "color": COLOUR, "detail": category("line")}
+    changes = _changes(snapshot, axis, drawn)
+    quiet = {"aria": False}
+    layers = [
+        layer(
+            [row for row in rows if "tail" in row],
+            {"type": "area", "opacity": 0.18, **quiet},
+            **along,
+            y2={"field": "tail"},
+        ),
+        layer(floors, {"type": "rule", "color": WORSE, "strokeDash": [4, 4]}, y=y),
+        *_event_layers(events, len(axis.shas), x),
+        layer(rows, {"type": "line", "strokeWidth": 1.75, "strokeJoin": "round", **quiet}, **along),
+        layer(
+            rows if len(axis.shas) <= _MOST_DOTS else _alone(rows),
+            {"type": "circle", "size": 42, "opacity": 1, **quiet},
+            **along,
+        ),
+        *_change_layers(changes, len(axis.shas), x, y),
+        _commit_layer(snapshot, axis, drawn, events, changes),
+    ]
+    return chart(layers, _HEIGHT)
+
+
+def _dots(
+    snapshot: Snapshot, axis: CommitAxis, series: Series, events: Sequence[Event], most: int
+) -> list[_Dot]:
+    points, order = series.columns, snapshot.position.__getitem__
+    start = bisect_left(points.shas, order(axis.shas[0]), key=order)
+    stop = bisect_right(points.shas, order(axis.shas[-1]), key=order)
+    shas, values = points.shas[start:stop].tolist(), points.values[start:stop]
+    if not shas:
+        return []
+    findings = snapshot.findings_by_family[family_of(series)]
+    marked = [f.change.first.sha for f in findings if f.change.series.machine == series.machine]
+    marked += [axis.shas[int(event.x)] for event in _apart(events, len(axis.shas) * _MARK_GAP)]
+    keep = [bisect_left(shas, order(sha), key=order) + side for sha in marked for side in (-1, 0)]
+    tails = snapshot.tails(series) if series.metric in BANDED else {}
+    if tails:
+        slowest = np.array([tails.get(sha, 0.0) for sha in shas])
+        keep += [index for index in thin(slowest, most // 4).tolist() if len(shas) > most]
+    own = (event for event in events if event.machine == series.machine)
+    cuts = sorted(event.x for event in own if event.kind in ("failed", "break"))
+    return [
+        _Dot(x := axis.place[shas[i]], float(values[i]), tails.get(shas[i]), bisect_right(cuts, x))
+        for i in thin(values, most, keep).tolist()
+    ]
+
+
+def _value_at(snapshot: Snapshot, series: Series, sha: str) -> float:
+    """Without a point there, the latest one before it, or else the first."""
+    order = snapshot.position.__getitem__
+    index = bisect_right(series.columns.shas, order(sha), key=order)
+    return float(series.columns.values[max(0, index - 1)])
+
+
+def _row(place: int, line: _Line, dot: _Dot) -> Row:
+    row = {"x": dot.x, "y": line.y(dot.value), "colour": line.colour}
+    row["line"] = f"{place} {dot.stretch}"
+    return row if dot.tail is None else row | {"tail": line.y(dot.tail)}
+
+
+def _alone(rows: Sequence[Row]) -> list[Row]:
+    """A stretch of one point draws no line."""
+    stretches = defaultdict(list)
+    for row in rows:
+        stretches[row["line"]].append(row)
+    return [stretch[0] for stretch in stretches.values() if len(stretch) == 1]
+
+
+def _apart(events: Sequence[Event], gap: float) -> list[Event]:
+    """Of events that would be drawn on top of each other, the first."""
+    kept: list[Event] = []
+    for event in sorted(events, key=lambda event: event.x):
+        if not kept or event.x - kept[-1].x > gap:
+            kept.append(event)
+    return kept
+
+
+def _event_layers(events: Sequence[Event], commits: int, x: Spec) -> list[Spec]:
+    failed = _apart([e for e in events if e.kind == "failed"], commits * _MARK_GAP)
+    others = _apart([e for e in events if e.kind != "failed"], commits * _MARK_GAP)
+
+    def text(event: Event) -> str:
+        return ", ".join(dict.fromkeys(e.label for e in events if e.x == event.x))
+
+    named = [{"x": e.x, "text": text(e)} for e in _apart([*failed, *others], commits * _EVENT_GAP)]
+    upright = {"type": "text", "angle": 270, "align": "left", "dx": 16, "dy": -8, "opacity": 0.75}
+    foot = {"y": "height", "limit": _HEIGHT - 70, "fontSize": 11}
+    return [
+        layer(
+            [{"x": event.x} for event in (*failed, *others)],
+            {"type": "rule", "color": NEUTRAL, "strokeDash": [3, 4], "aria": False},
+            x=x,
+        ),
+        layer(named, upright | foot, x=x, text=category("text")),
+        layer(
+            [{"x": event.x} for event in failed],
+            {"type": "text", "text": "✕", "color": WORSE, "y": "height", "dy": -7},
+            x=x,
+        ),
+    ]
+
+
+def _changes(snapshot: Snapshot, axis: CommitAxis, drawn: Sequence[_Line]) -> list[Row]:
+    """Worst first. One slowdown is found in one of training's metrics, and shows in them all."""
+    lines, metric = {line.series.machine: line for line in drawn}, drawn[0].series.metric
+    rows: list[Row] = []
+    for finding in snapshot.findings_by_family[family_of(drawn[0].series)]:
+        change, line = finding.change, lines.get(finding.change.series.machine)
+        x = axis.place.get(change.first.sha)
+        dot = next((dot for dot in line.dots if dot.x == x), None) if line else None
+        shows = metric == change.series.metric or metric in (*BANDED, "throughput")
+        if not (line and dot and shows):
+            continue
+        status = "" if finding.status == "open" else f" ({finding.status})"
+        rises = change.regression == (METRICS[metric].better == "lower")
+        rows.append(
+            {
+                "x": x,
+                "y": line.y(dot.value),
+                "text": wording.describe_size(change) + "?" * change.provisional + status,
+                "shape": "diamond" if change.regression else "circle",
+                "colour": NEUTRAL if status else WORSE if change.regression else BETTER,
+                # Above the point, on the side that the line leaves free.
+                "left": rises if dot.x > 0.08 * len(axis.shas) else False,
+                "machine": line.series.machine,
+            }
+        )
+    return rows
+
+
+def _change_layers(changes: Sequence[Row], commits: int, x: Spec, y: Spec) -> list[Spec]:
+    low, high = y["scale"]["domain"]
+    named: list[Row] = []
+    for row in changes:
+        if all(
+            abs(row["x"] - other["x"]) > _CHANGE_GAP * commits
+            or abs(row["y"] - other["y"]) > 0.1 * (high - low)
+            for other in named
+        ):
+            named.append({**row, "left": row["left"] or row["x"] > 0.92 * commits})
+    ring = {"type": "point", "size": 240, "strokeWidth": 2, "opacity": 1, "aria": False}
+    label = {"type": "text", "dy": -16, "fontWeight": "bold"}
+    label["align"] = {"expr": "datum.left ? 'right' : 'left'"}
+    return [
+        layer(changes, ring, x=x, y=y, color=COLOUR, shape=category("shape", scale=None)),
+        layer(named, label, x=x, y=y, color=COLOUR, text=category("text")),
+    ]
+
+
+def _commit_layer(
+    snapshot: Snapshot,
+    axis: CommitAxis,
+    drawn: Sequence[_Line],
+    events: Sequence[Event],
+    changes: Sequence[Row],
+) -> Spec:
+    """An unseen column for each commit, to hover over and to click. pointing.js reads its label."""
+    tips: dict[int, dict[str, str]] = defaultdict(dict)
+    for line in drawn:
+        for dot in line.dots:
+            tips[dot.x][f"On {line.series.machine}"] = _describe(line, dot)
+    for row in changes:
+        tips[row["x"]][f"On {row['machine']}"] += f", {row['text']}"
+    shown = {event.x for event in _apart(events, len(axis.shas) * _MARK_GAP)}
+    for event in events:
+        if event.x == int(event.x) and (event.x in shown or event.x in tips):
+            where = f" on {event.machine}" if event.machine else ""
+            tips[int(event.x)][_EVENT_TITLES[event.kind] + where] = event.label
+    places = sorted(tips)
+    edges = [-0.5, *(sum(pair) / 2 for pair in pairwise(places)), len(axis.shas) - 0.5]
+    rows = []
+    for x, (left, right) in zip(places, pairwise(edges), strict=True):
+        commit = snapshot.overview.commits[axis.shas[x]]
+        about = {"Commit": f"{commit.sha[:7]}, {commit.date:%Y-%m-%d}", "Subject": commit.subject}
+        rows.append({"x": left, "x2": right, "tip": about | tips[x], "is": f"Commit {commit.sha}"})
+    return layer(
+        rows,
+        {"type": "rect", "fill": INK, "fillOpacity": 0, "ariaRoleDescription": "commit"},
+        x=axis.encoding(),
+        x2={"field": "x2"},
+        tooltip=TOOLTIP,
+        description={"field": "is"},
+    )
+
+
+def _describe(line: _Line, dot: _Dot) -> str:
+    text = quantity(dot.value, line.series.unit)
+    if line.offset:
+        text += f" ({line.y(dot.value):+.1%})"
+    return text if dot.tail is None else f"{text}, p95 {quantity(dot.tail, line.series.unit)}"

@@ -1,0 +1,38 @@
+"""The control that accepts a regression, marks it as noise, or opens it again."""
+
+import hashlib
+
+import streamlit as st
+
+from pacekeeper.app.dashboard.visit import Visit
+from pacekeeper.app.overview import Finding
+from pacekeeper.app.snapshot import family_of
+from pacekeeper.app.triage import mark_finding
+from pacekeeper.marks import MarkState
+
+_LONGEST_NOTE = 500
+_ACTIONS: dict[MarkState, str] = {"accepted": "Accept", "noise": "Mark as noise"}
+
+
+def triage(visit: Visit, finding: Finding) -> None:
+    if visit.read_only or not finding.change.regression or finding.status == "fixed":
+        return
+    series, is_open = finding.change.series, finding.status == "open"
+    # Not its place in the list, which new runs may change while a note is being typed.
+    identity = family_of(series), series.metric, series.machine, finding.change.first.sha
+    key = hashlib.sha256(repr((identity, is_open)).encode()).hexdigest()[:16]
+    with (
+        st.popover("Triage" if is_open else "Reopen", key=f"triage-{key}"),
+        st.form(f"form-{key}", border=False, enter_to_submit=False, width=360),
+    ):
+        note = st.text_input(
+            "Note", max_chars=_LONGEST_NOTE, placeholder="Why, for your colleagues"
+        )
+        actions: dict[MarkState, str] = _ACTIONS if is_open else {"open": "Open it again"}
+        with st.container(horizontal=True):
+            pressed = [state for state, label in actions.items() if st.form_submit_button(label)]
+    if pressed:
+        with st.spinner("Saving"):
+            mark_finding(visit.snapshot.store, finding, pressed[0], note.strip())
+            visit.readings.catch_up(visit.links.branch)
+        st.rerun()

@@ -1,0 +1,14 @@
+"""The dashboard's pages, in the order of its menu."""
+
+from collections.abc import Callable
+
+from pacekeeper.app.dashboard.pages import diff, machines, overview, run, trends
+from pacekeeper.app.dashboard.visit import Visit
+
+PAGES: dict[str, Callable[[Visit], None]] = {
+    "overview": overview.draw,
+    "trends": trends.draw,
+    "diff": diff.draw,
+    "run": run.draw,
+    "machines": machines.draw,
+}

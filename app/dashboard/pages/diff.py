@@ -1,0 +1,208 @@
+"""Why do two commits, or two machines, differ?"""
+
+from collections.abc import Sequence
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from pacekeeper.analysis.causes.launches import profiled_run
+from pacekeeper.analysis.causes.pairing import compare_stored, is_comparable
+from pacekeeper.analysis.comparison import Comparison
+from pacekeeper.analysis.differences import run_differences
+from pacekeeper.analysis.side_by_side import shared_figures
+from pacekeeper.analysis.step_times import step_times
+from pacekeeper.app.dashboard import controls
+from pacekeeper.app.dashboard.charts import steps
+from pacekeeper.app.dashboard.charts.style import NEUTRAL
+from pacekeeper.app.dashboard.pages.overview import card
+from pacekeeper.app.dashboard.views import causes, findings, labels
+from pacekeeper.app.dashboard.views.markup import advice, button, tag
+from pacekeeper.app.dashboard.views.tables import Cell, Table
+from pacekeeper.app.dashboard.visit import Visit
+from pacekeeper.app.report import phrases
+from pacekeeper.app.snapshot import Snapshot, sides_of
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Commit, Run
+from pacekeeper.units import counted
+
+_SHOWN_COMMITS, _SHOWN_FIGURES, _SHOWN_DIFFERENCES, _SHOWN_CARDS = 20, 25, 30, 3
+_ORDER = "slower", "faster", "unsure", "same"
+
+
+def draw(visit: Visit) -> None:
+    snapshot = visit.snapshot
+    revisions = _revisions(snapshot)
+    probe, machine, other = map(controls.asked, ("probe", "machine", "head_machine"))
+    if other and not machine:
+        machine = next((name for name in snapshot.machines if name != other), other)
+    probe_column = _pickers(snapshot, revisions, machine, other)
+    by_machine = bool(other) and other != machine
+    if revisions[0] == revisions[1] and not by_machine:
+        text = "A diff takes two commits or two machines. Choose them above, or measure more:"
+        controls.html(advice(text, findings.COLLECT))
+        return
+    shas = [snapshot.resolve(revision) if revision else None for revision in revisions]
+    names = machine, other or machine
+    sides = [_runs(snapshot, sha, name, by_machine) for sha, name in zip(shas, names, strict=True)]
+    with probe_column:
+        shared = sorted({run.probe for run in sides[0]} & {run.probe for run in sides[1]})
+        controls.choose("Probe", "probe", {"": "All"} | {p: p for p in shared}, probe or "")
+    base, head = ([run for run in side if probe in (None, run.probe)] for side in sides)
+
+    flagged = [
+        finding
+        for finding in snapshot.overview.findings
+        if list(sides_of(finding)) == shas
+        and probe in (None, finding.change.series.probe)
+        and machine in (None, finding.change.series.machine)
+    ]
+    for finding in [] if by_machine else flagged[:_SHOWN_CARDS]:
+        card(visit, finding, brief=True)
+    training = [list(filter(is_comparable, side)) for side in (base, head)]
+    comparisons = compare_stored(training[0], training[1], snapshot.threshold)
+    comparisons.sort(key=lambda each: (_ORDER.index(each.verdict), -each.estimate.ratio))
+    for number, comparison in enumerate(comparisons):
+        _comparison(visit, comparison, f"-{number + 1}" if number else "")
+    if not _figures(base, head, by_machine, bool(comparisons)) and not comparisons:
+        raise PacekeeperError(
+            "The two sides share no probe with a good run. Choose other sides, "
+            "or measure both with `pacekeeper collect`."
+        )
+    if shas[0] and shas[1] and (between := snapshot.commits_between(shas[0], shas[1])):
+        _commits(snapshot, between)
+
+
+def _revisions(snapshot: Snapshot) -> tuple[str, str]:
+    """By default the worst regression's sides, or else the latest two commits."""
+    base, head = controls.asked("base"), controls.asked("head")
+    # Two clicks on a chart, in either order.
+    if len(clicked := st.query_params.get_all("between")) == 2 and not base:
+        base, head = sorted(clicked, key=lambda sha: snapshot.position.get(sha, -1))
+    latest = ["", *snapshot.measured_line[-2:]][-2:] if snapshot.measured_line else ["", ""]
+    if controls.asked("head_machine"):
+        return base or head or latest[1], head or base or latest[1]
+    urgent = findings.open_regressions(snapshot)
+    usual = sides_of(urgent[0]) if urgent and not base else (latest[0] or latest[1], latest[1])
+    return base or usual[0], head or usual[1]
+
+
+def _pickers(
+    snapshot: Snapshot, revisions: tuple[str, str], machine: str | None, other: str | None
+) -> DeltaGenerator:
+    """Returns the place for the choice of probe, whose options depend on these."""
+    commits = controls.commit_options(snapshot, *revisions) or {"": "No commit"}
+    pins = dict(zip(("base", "head"), revisions, strict=True))
+    machines = {name: name for name in snapshot.machines}
+    columns = st.columns([4, 4, 2, 3, 3])
+    for column, (side, revision) in zip(columns, pins.items(), strict=False):
+        with column:
+            label = f"{side.capitalize()}: hash, branch or tag"
+            controls.choose(label, side, commits, revision, ["between"], pins, typed=True)
+    with columns[3]:
+        options = {"": "Each"} | machines
+        controls.choose("Machine", "machine", options, machine or "", pins=pins)
+    with columns[4]:
+        # Two machines are compared at one commit, unless the reader then chooses another.
+        options, at_head = {"": "The same"} | machines, dict.fromkeys(pins, revisions[1])
+        controls.choose("Head's machine", "head_machine", options, other or "", pins=at_head)
+    return columns[2]
+
+
+def _runs(snapshot: Snapshot, sha: str | None, machine: str | None, by_machine: bool) -> list[Run]:
+    """Between machines, the standard probes' latest runs count too, since they hold no commit."""
+    stored = [
+        r for r in (snapshot.runs_at(sha) if sha else ()) if machine in (None, r.machine.name)
+    ]
+    if by_machine:
+        standard = [run for run in snapshot.standard_runs if run.machine.name == machine]
+        stored = [*(run for run in stored if run.kind == "project"), *standard]
+    if runs := [run for run in stored if not run.measurement.failure]:
+        return runs
+    lack, where = "only failed runs" if stored else "no runs", f" on {machine}" if machine else ""
+    if not sha:
+        raise PacekeeperError(f"There are {lack}{where}. Type `pacekeeper machine` there.")
+    raise PacekeeperError(
+        f"{sha[:7]} has {lack}{where}. Measure it with `pacekeeper collect {sha[:7]}`."
+    )
+
+
+def _comparison(visit: Visit, comparison: Comparison, key: str) -> None:
+    snapshot, report = visit.snapshot, visit.snapshot.report(comparison)
+    sides = {"base": comparison.base, "head": comparison.head}
+    machines = [runs[-1].machine.name for runs in sides.values()]
+    where = labels.legend(snapshot, machines)
+    controls.html(causes.verdict(report, where), causes.causes(report) if report.causes else None)
+    colours = [labels.colour_of(snapshot, name) for name in machines]
+    if machines[0] == machines[1]:
+        colours[0] = NEUTRAL
+    left, right = st.columns(2, gap="large")
+    with left:
+        names = (
+            f"{side} {p.name}" for side, p in zip(sides, (report.base, report.head), strict=True)
+        )
+        times = map(step_times, sides.values())
+        controls.html(
+            tag("h3", "Step times", tag("span.quiet", "each step, the middle half and the median"))
+        )
+        controls.chart(steps.distributions([*zip(names, colours, times, strict=True)]))
+        addresses = (
+            (
+                visit.links.to("run", run=(profiled_run(runs) or runs[-1]).id),
+                f"See the {side}'s run",
+            )
+            for side, runs in sides.items()
+        )
+        controls.html(tag("p.actions", (button(*address) for address in addresses)))
+        _differences(report.differences, key)
+    with right:
+        if report.parts:
+            controls.html(tag("h3", phrases.parts_title(report)))
+            controls.chart(steps.waterfall(report))
+        if report.figures:
+            controls.table("Both profiles", causes.step_figures(report), key=key)
+    if report.operators:
+        controls.table("Operators and kernels that changed most", causes.operators(report), key=key)
+
+
+def _differences(differences: Sequence[str], key: str) -> None:
+    title = "What else differed"
+    if differences:
+        table = Table("differences", ("Base → head",), [[each] for each in differences])
+        controls.table(title, table, _SHOWN_DIFFERENCES, key)
+    else:
+        nothing = "Nothing: the same hardware, software, settings and workload."
+        controls.html(tag("h3", title), tag("p.quiet", nothing))
+
+
+def _figures(base: Sequence[Run], head: Sequence[Run], by_machine: bool, explained: bool) -> bool:
+    """A table for each pair of machines. Returns whether there was any."""
+    pairs = [(base, head)]
+    if not by_machine:
+        names = dict.fromkeys(run.machine.name for run in head)
+        pairs = [
+            ([r for r in base if r.machine.name == n], [r for r in head if r.machine.name == n])
+            for n in names
+        ]
+    shown = [(*pair, shared) for pair in pairs if (shared := shared_figures(*pair))]
+    for number, (before, after, shared) in enumerate(shown):
+        where = " → ".join(dict.fromkeys(side[-1].machine.name for side in (before, after)))
+        title = ["All figures", tag("span.quiet", f"medians without a verdict, on {where}")]
+        key = f"-{number + 1}" if number else ""
+        most = None if by_machine else _SHOWN_FIGURES
+        if not explained:
+            _differences(run_differences(before[-1], after[-1]), key)
+        controls.table(title, causes.all_figures(shared), most, key)
+    return bool(shown)
+
+
+def _commits(snapshot: Snapshot, commits: Sequence[Commit]) -> None:
+    rows: list[list[str | Cell]] = [
+        [
+            Cell(labels.commit(snapshot, commit.sha, ""), commit.sha),
+            commit.subject,
+            f"{commit.date:%Y-%m-%d}",
+        ]
+        for commit in commits
+    ]
+    table = Table("commits", ("Commit", "Subject", "Date"), rows)
+    controls.table(f"{counted(len(rows), 'commit')} from base to head", table, _SHOWN_COMMITS)

@@ -1,0 +1,114 @@
+"""Snapshots of the store that all visitors share, renewed in the background as it changes."""
+
+import contextlib
+import threading
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pacekeeper import config
+from pacekeeper.app.dashboard.views.findings import MOST_CARDS, open_regressions
+from pacekeeper.app.snapshot import Snapshot
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import repository_root
+from pacekeeper.storage.journal import Journal
+
+# A snapshot of a million points takes some hundred megabytes.
+_MOST_BRANCHES = 2
+# A page waits this long for a newer snapshot, and then draws the one that there is.
+_PATIENCE = 0.5
+# The journal is listed no more often than this, however many pages are open.
+_LOOK_EVERY = 1.0
+_RETRY_AFTER = 10.0
+
+
+@dataclass
+class _Reading:
+    state: int
+    latest: Future[Snapshot]
+    earlier: Snapshot | None
+    began: float = field(default_factory=time.monotonic)
+
+
+class Readings:
+    def __init__(self, store: Path, folder: Path) -> None:
+        self.store, self._folder = store, folder
+        self._by_branch: dict[str | None, _Reading] = {}
+        self._lock, self._one_at_a_time = threading.Lock(), threading.Lock()
+        self._looked, self._state = -_LOOK_EVERY, 0
+
+    def snapshot(self, branch: str | None, patience: float = _PATIENCE) -> Snapshot:
+        """It may be the one before the latest, while that is being read."""
+        reading = self._current(branch)
+        if (earlier := reading.earlier) and not wait([reading.latest], patience).done:
+            return earlier
+        return reading.latest.result()
+
+    def is_ready(self, branch: str | None) -> bool:
+        reading = self._current(branch)
+        return bool(reading.earlier) or reading.latest.done()
+
+    def version(self, branch: str | None) -> object:
+        """It changes when another snapshot, or another error, is to be shown."""
+        reading = self._current(branch)
+        if not reading.latest.done():
+            return reading.earlier and reading.earlier.made
+        error = reading.latest.exception()
+        return str(error) if error else reading.latest.result().made
+
+    def catch_up(self, branch: str | None) -> None:
+        """Wait for a snapshot with all that has been written until now."""
+        for _ in range(2):  # The first may have been under way already.
+            self._looked = -_LOOK_EVERY
+            wait([self._current(branch).latest])
+
+    def _current(self, branch: str | None) -> _Reading:
+        with self._lock:
+            state, reading = self._look(), self._by_branch.pop(branch, None)
+            if reading is None:
+                reading = _Reading(state, self._start(branch), None)
+            elif reading.latest.done():
+                failed = reading.latest.exception() is not None
+                reading.earlier = None
+                # An error may pass by itself, as when the database was busy.
+                retry = failed and time.monotonic() - reading.began > _RETRY_AFTER
+                if retry or reading.state != state:
+                    earlier = None if failed else reading.latest.result()
+                    reading = _Reading(state, self._start(branch), earlier)
+            self._by_branch[branch] = reading
+            for stale in list(self._by_branch)[:-_MOST_BRANCHES]:
+                del self._by_branch[stale]
+            return reading
+
+    def _look(self) -> int:
+        if time.monotonic() - self._looked >= _LOOK_EVERY:
+            settings = (repository_root(self._folder) or self._folder) / config.FILE_NAME
+            edited = 0
+            with contextlib.suppress(OSError):
+                edited = settings.stat().st_mtime_ns
+            self._state = hash((frozenset(Journal(self.store).names()), edited))
+            self._looked = time.monotonic()
+        return self._state
+
+    def _start(self, branch: str | None) -> Future[Snapshot]:
+        future: Future[Snapshot] = Future()
+
+        def read() -> None:
+            try:
+                with self._one_at_a_time:
+                    future.set_result(_prepared(Snapshot(self.store, self._folder, branch)))
+            except Exception as error:
+                future.set_exception(error)
+
+        # Not an executor's thread, which Ctrl-C would have to wait for.
+        threading.Thread(target=read, daemon=True).start()
+        return future
+
+
+def _prepared(snapshot: Snapshot) -> Snapshot:
+    """With the causes that the first page shows."""
+    for finding in open_regressions(snapshot)[:MOST_CARDS]:
+        with contextlib.suppress(PacekeeperError):
+            snapshot.explanation(finding)
+    return snapshot

@@ -1,0 +1,101 @@
+"""The parts of a comparison's report: its verdict, its causes and its tables."""
+
+from markupsafe import Markup
+
+from pacekeeper.analysis.causes.explaining import Cause
+from pacekeeper.analysis.causes.locating import Source
+from pacekeeper.analysis.side_by_side import FigurePair
+from pacekeeper.app import wording
+from pacekeeper.app.dashboard.views import labels
+from pacekeeper.app.dashboard.views.markup import join, tag
+from pacekeeper.app.dashboard.views.tables import Cell, Table, amount
+from pacekeeper.app.report import phrases
+from pacekeeper.app.report.building import Report
+from pacekeeper.units import METRICS
+
+_TONES = {"slower": "worse", "faster": "better"}
+
+
+def verdict(report: Report, machines: Markup) -> Markup:
+    badge = labels.badge(report.verdict, _TONES.get(report.verdict, "neutral"))
+    shas = [side.commit[:7] for side in (report.base, report.head) if side.commit]
+    command = f"pacekeeper compare {' '.join(shas)}"
+    return join(
+        tag("h2", badge, f" {report.probe} {phrases.verdict(report)}"),
+        machines,
+        tag("p", phrases.timing(report).replace(f", on {report.head.machine}.", ".")),
+        (tag("p.quiet", note) for note in report.notes),
+        tag("p.quiet", "Measuring both in turns settles it: ", tag("code", command))
+        if report.verdict == "unsure" and len(set(shas)) == 2
+        else None,
+    )
+
+
+def source_line(source: Source | None, remark: str) -> Markup | None:
+    if not source:
+        return None
+    place = tag("span.place", f"{source.file}:{source.line}")
+    return tag("p.source", place, tag("code", source.text), tag("span.quiet", remark))
+
+
+def causes(report: Report) -> Markup:
+    return join(tag("h3", phrases.causes_title(report)), (_cause(c, report) for c in report.causes))
+
+
+def _cause(cause: Cause, report: Report) -> Markup:
+    location = cause.location
+    return tag(
+        "div.cause",
+        tag("p", tag("b", cause.summary), f": {phrases.cost(cause, report)}"),
+        source_line(location.source, phrases.edit(cause)),
+        source_line(location.spent_at, "takes most of the time"),
+        tag("p.quiet", phrases.evidence(cause)) if cause.evidence else None,
+        tag("p", cause.advice) if cause.seconds > 0 else None,
+    )
+
+
+def step_figures(report: Report) -> Table:
+    rows: list[list[str | Cell]] = [
+        [figure.name, amount(figure.before, figure.unit), amount(figure.after, figure.unit)]
+        for figure in report.figures
+    ]
+    return Table("step", ("In a step", "Base", "Head"), rows)
+
+
+def operators(report: Report) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            change.name,
+            amount(change.before, "s"),
+            amount(change.after, "s"),
+            Cell(tag("span.whole", calls := phrases.operator_cells(change)[-1]), calls),
+            Cell(kernel_names(*(names := phrases.kernel_change(change))), " → ".join(names)),
+        ]
+        for change in report.operators
+    ]
+    columns = 5 if any(map(phrases.kernel_change, report.operators)) else 4
+    header = ("Operator", "Base", "Head", "Calls", "Longest kernel")
+    return Table("operators", header[:columns], [row[:columns] for row in rows])
+
+
+def kernel_names(*names: str) -> Markup:
+    """A name may run to a thousand letters, so it gets one line, and the rest on hovering."""
+    return join(
+        tag("code.clipped", "→ " * bool(place), name, title=name)
+        for place, name in enumerate(names)
+    )
+
+
+def all_figures(pairs: list[FigurePair]) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            wording.series_name(pair.probe, pair.params),
+            labels.metric(pair.metric),
+            amount(pair.base, pair.unit),
+            amount(pair.head, pair.unit),
+            Cell("" if pair.ratio is None else f"{pair.ratio:.2f}×", pair.ratio),
+            f"{METRICS[pair.metric].better} is better" if pair.metric in METRICS else "",
+        ]
+        for pair in pairs
+    ]
+    return Table("figures", ("Probe", "Figure", "Base", "Head", "Head / base", "Direction"), rows)

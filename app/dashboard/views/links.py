@@ -1,0 +1,46 @@
+"""The addresses of views, and of commits at their host."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from pacekeeper.app.overview import Finding
+from pacekeeper.app.snapshot import family_of, sides_of
+
+# A user name, which may be a masked secret, is dropped; so is the port of anything but HTTP.
+_REMOTE = re.compile(
+    r"(?:(?P<scheme>https?|ssh|git)://)?(?:[^/@]+@)?(?P<host>[\w-]+(?:\.[\w-]+)+)"
+    r"(?(scheme)(?P<port>:\d+)?/|:/?)(?P<path>[\w.~/-]+?)(?:\.git)?/?"
+)
+
+
+@dataclass(frozen=True)
+class Links:
+    """Within the dashboard. `branch` is the one that the reader chose, if they did."""
+
+    branch: str | None = None
+
+    def to(self, page: str, **parameters: str | list[str] | None) -> str | None:
+        named = {"page": page, "branch": self.branch, **parameters}
+        return "?" + urlencode({key: value for key, value in named.items() if value}, doseq=True)
+
+    def diff_of(self, finding: Finding) -> str | None:
+        series, (base, head) = finding.change.series, sides_of(finding)
+        if series.kind == "ratio" or base == head:
+            return None
+        return self.to("diff", base=base, head=head, probe=series.probe, machine=series.machine)
+
+    def trend_of(self, finding: Finding) -> str | None:
+        return self.to("trends", probe=family_of(finding.change.series))
+
+
+def commit_address(remote: str | None, sha: str) -> str | None:
+    """GitHub, GitLab and Gitea share one form. A folder as the remote has none."""
+    if not (found := _REMOTE.fullmatch(remote or "")):
+        return None
+    on_web = (found["scheme"] or "").startswith("http")
+    origin = f"https://{found['host']}"
+    if on_web:
+        origin = f"{found['scheme']}://{found['host']}{found['port'] or ''}"
+    word = "commits" if found["host"] == "bitbucket.org" else "commit"
+    return f"{origin}/{found['path']}/{word}/{quote(sha, safe='')}"

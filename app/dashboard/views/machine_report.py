@@ -1,0 +1,125 @@
+"""Machines: their list, the report on one, and what training costs on each."""
+
+from markupsafe import Markup
+
+from pacekeeper.analysis.machine.ranking import rank
+from pacekeeper.analysis.machine.report import MachineReport, Section, cost_per_million
+from pacekeeper.app.dashboard.views import labels
+from pacekeeper.app.dashboard.views.links import Links
+from pacekeeper.app.dashboard.views.markup import folded, join, link, tag
+from pacekeeper.app.dashboard.views.tables import Cell, Table, amount
+from pacekeeper.app.machine_text import figure_table
+from pacekeeper.app.snapshot import Snapshot
+from pacekeeper.collectors.probes import STANDARD
+from pacekeeper.units import counted, describe_params, three_digits
+
+
+def listing(snapshot: Snapshot, links: Links) -> Table:
+    rows: list[list[str | Cell]] = []
+    for name, activity in snapshot.machines.items():
+        machine, report = activity.machine, snapshot.machine_reports.get(name)
+        standing = _standing(report) if report else "none yet"
+        address = links.to("machines", machine=name)
+        rows.append(
+            [
+                Cell(link(address, labels.machine(snapshot, name)), name),
+                f"{machine.gpu_count}× {machine.gpu}" if machine.gpu else "none",
+                amount(activity.runs, ""),
+                f"{activity.latest:%Y-%m-%d %H:%M}",
+                standing,
+            ]
+        )
+    return Table("machines", ("Machine", "GPU", "Runs", "Latest run (UTC)", "Report"), rows)
+
+
+def _standing(report: MachineReport) -> str:
+    failed = sum(bool(section.failure) for section in report.probes)
+    found = counted(len(report.findings), "finding") if report.findings else "no findings"
+    return f"{found}, {counted(failed, 'failed probe')}" if failed else found
+
+
+def report_of(snapshot: Snapshot, links: Links, report: MachineReport) -> Markup:
+    versions = ", ".join(f"{name} {version}" for name, version in report.software.items())
+    reference = "There is no reference for this hardware."
+    if source := report.reference:
+        reference = f"The reference is {source.machine}, of {source.measured}."
+    found = [
+        tag(
+            "div.cause",
+            tag("p", labels.badge("finding", "worse"), " ", tag("b", finding.summary)),
+            (tag("p.quiet", line) for line in finding.evidence),
+            tag("p", f"Try: {finding.advice}"),
+        )
+        for finding in report.findings
+    ]
+    clean = "No findings." if report.gpu else "No findings. Most rules need a GPU."
+    judged = any(not section.failure for section in report.probes)
+    runs = {r.probe: r for r in snapshot.standard_runs if r.machine.name == report.machine.name}
+    return join(
+        found or tag("p", tag("b", clean if judged else "Every probe failed.")),
+        tag("p.quiet", f"From each probe's latest run, with {versions}. {reference}"),
+        (_section(s, links.to("run", run=runs[s.probe].id)) for s in report.probes),
+    )
+
+
+def _section(section: Section, address: str | None) -> Markup:
+    failure, (header, rows) = section.failure, figure_table(section)
+    answer = f"Failed ({failure.kind}). {failure.message}" if failure else section.answer
+    question = tag("span.quiet", f" {STANDARD[section.probe].question} ")
+    return folded(
+        [tag("b", section.probe), question, answer],
+        (tag("p.quiet", note) for note in section.notes),
+        Table(section.probe, header, rows).html() if rows else None,
+        tag("p", link(address, "See the run")),
+    )
+
+
+def all_figures(report: MachineReport) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            *(section.probe, describe_params(figure.params), figure.metric, figure.unit),
+            *(
+                amount(value, figure.unit)
+                for value in (
+                    figure.value,
+                    figure.ceiling.value if figure.ceiling else None,
+                    figure.reference,
+                )
+            ),
+        ]
+        for section in report.probes
+        for figure in section.figures
+    ]
+    header = "probe", "variant", "metric", "unit", "value", "ceiling", "reference"
+    return Table("machine-report", header, rows)
+
+
+def costs(snapshot: Snapshot) -> Table:
+    """The project's own training at its latest point, then the standard probes at their fastest."""
+    places = [
+        (name, series.machine, float(series.columns.values[-1]))
+        for name, family in snapshot.families.items()
+        for series in family
+        if (series.kind, series.metric) == ("project", "throughput")
+        # One rank's samples are not all that the machine's price buys.
+        and "rank" not in series.params
+    ]
+    places += [
+        (f"{ranking.probe}, {place.precision}", place.machine, place.throughput)
+        for ranking in rank(list(snapshot.machine_reports.values()), {})
+        for place in ranking.places
+    ]
+
+    def row(name: str, machine: str, throughput: float) -> list[str | Cell]:
+        price = snapshot.price(machine)
+        cost = cost_per_million(throughput, price)
+        return [
+            name,
+            labels.machine_cell(snapshot, machine),
+            amount(throughput, "samples/s"),
+            Cell("not set" if price is None else f"{price:g}", price),
+            Cell("" if cost is None else three_digits(cost), cost),
+        ]
+
+    header = "Training", "Machine", "Throughput", "Price per hour", "Cost"
+    return Table("costs", header, [row(*place) for place in places if place[2] > 0])

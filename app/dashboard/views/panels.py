@@ -1,0 +1,66 @@
+"""Which of a probe's metrics get a chart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pacekeeper.analysis.machine.survey import LARGE_COPY
+from pacekeeper.app.dashboard.charts.trend import BANDED
+from pacekeeper.app.dashboard.views import labels
+from pacekeeper.app.snapshot import Snapshot
+from pacekeeper.storage.series import Series
+from pacekeeper.units import METRICS
+
+MARKS = "◇ slower", "○ faster", "? provisional", "✕ failed", "┆ tag, software update or break"
+_USUAL_COPY = {"bytes": LARGE_COPY, "direction": "host to device", "memory": "pinned"}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One metric of one probe, on each machine."""
+
+    lines: Sequence[Series]
+
+    @property
+    def title(self) -> str:
+        return labels.metric(self.lines[0].metric)
+
+    @property
+    def hint(self) -> str:
+        metric = self.lines[0].metric
+        band = "median, with a band to p95; " if metric in BANDED else ""
+        return f"{band}{METRICS[metric].better} is better" if metric in METRICS else ""
+
+
+def panels_of(family: Sequence[Series], first: str | None = None) -> list[Panel]:
+    """Of training, its throughput and its time; of anything else, all. `first` asks for more."""
+    metrics = list(dict.fromkeys(series.metric for series in family))
+    rate = [m for m in ("throughput", "token_throughput") if m in metrics][:1]
+    usual = [*rate, *[m for m in BANDED if m in metrics][:1]] or metrics
+    chosen = [first, *usual] if first in metrics and first not in usual else usual
+    return [Panel([series for series in family if series.metric == m]) for m in chosen]
+
+
+def probes_in_order(snapshot: Snapshot) -> list[str]:
+    """The worst regression's first, then the project's, then those with the most points."""
+    urgent = {
+        id(f): place for place, f in enumerate(snapshot.overview.findings) if f.needs_attention
+    }
+
+    def rank(name: str) -> tuple[object, ...]:
+        family = snapshot.families[name]
+        places = (urgent.get(id(f), len(urgent)) for f in snapshot.findings_by_family[name])
+        kind = ("project", "ratio", "standard").index(family[0].kind)
+        return min(places, default=len(urgent)), kind, -max(len(s.points) for s in family)
+
+    return sorted(snapshot.families, key=rank)
+
+
+def copies_in_order(snapshot: Snapshot) -> list[str]:
+    """The one with the most points first, and among equals the usual one."""
+
+    def rank(name: str) -> tuple[object, ...]:
+        series = snapshot.families[name][0]
+        unlike = [series.params.get(key) != value for key, value in _USUAL_COPY.items()]
+        return -len(series.points), *unlike, name
+
+    return sorted((n for n, f in snapshot.families.items() if f[0].metric == "bandwidth"), key=rank)

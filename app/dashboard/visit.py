@@ -1,0 +1,15 @@
+"""What a page is drawn from."""
+
+from dataclasses import dataclass
+
+from pacekeeper.app.dashboard.readings import Readings
+from pacekeeper.app.dashboard.views.links import Links
+from pacekeeper.app.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Visit:
+    snapshot: Snapshot
+    links: Links
+    readings: Readings
+    read_only: bool

@@ -1,0 +1,109 @@
+"""Whole runs from the database, which also finds those that came in an import."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC
+from typing import Any
+
+import msgspec
+
+from pacekeeper.profile import Profile
+from pacekeeper.run import (
+    Commit,
+    Environment,
+    Failure,
+    Machine,
+    Measurement,
+    Result,
+    Run,
+    Steps,
+    Workload,
+)
+from pacekeeper.storage.database import Connection
+
+_AMONG = "run_id IN (SELECT unnest(from_json($1, '[\"VARCHAR\"]')))"
+_ENVIRONMENT = ("software", "packages", "settings", "gpu_state", "locks")
+_MOST_RUNS = 500
+
+
+def runs_at(connection: Connection, sha: str | None) -> list[Run]:
+    """The latest runs of a commit, or with None those that belong to no commit."""
+    query = "FROM runs WHERE commit_sha IS NOT DISTINCT FROM $1 ORDER BY started DESC LIMIT $2"
+    return _runs(connection, query, [sha, _MOST_RUNS])
+
+
+def run_named(connection: Connection, run_id: str) -> Run | None:
+    return next(iter(_runs(connection, "FROM runs WHERE run_id = $1", [run_id])), None)
+
+
+def latest_standard_runs(connection: Connection) -> list[Run]:
+    """One for each machine and standard probe, at any commit."""
+    query = (
+        "FROM runs WHERE run_id IN (SELECT arg_max(run_id, started) FROM runs "
+        "WHERE kind = 'standard' GROUP BY machine, probe)"
+    )
+    return _runs(connection, query, [])
+
+
+def _runs(connection: Connection, query: str, arguments: Sequence[object]) -> list[Run]:
+    """Oldest first."""
+    cursor = connection.execute(query, arguments)
+    names = [column[0] for column in cursor.description]
+    rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+    if not rows:
+        return []
+
+    def of_runs(select: str) -> list[tuple[Any, ...]]:
+        ids = json.dumps([row["run_id"] for row in rows])
+        return connection.execute(f"{select} WHERE {_AMONG} ORDER BY rowid", [ids]).fetchall()
+
+    results = defaultdict(list)
+    for run_id, metric, unit, value, samples, params in of_runs(
+        "SELECT run_id, metric, unit, value, samples, params FROM figures"
+    ):
+        if value is not None:
+            results[run_id].append(Result(metric, unit, value, tuple(samples), json.loads(params)))
+    steps = {row[0]: row[1:] for row in of_runs("SELECT * EXCLUDE (entry) FROM step_columns")}
+    profiles = dict(of_runs("SELECT run_id, profile FROM profiles"))
+    runs = [
+        _run(row, results[row["run_id"]], steps.get(row["run_id"]), profiles.get(row["run_id"]))
+        for row in rows
+    ]
+    return sorted(runs, key=lambda run: run.started)
+
+
+def _run(
+    row: dict[str, Any], results: list[Result], steps: tuple[Any, ...] | None, profile: str | None
+) -> Run:
+    shape = row["input_shape"]
+    workload = Workload(
+        row["count_source"],
+        None if shape is None else tuple(shape),
+        row["parameters"],
+        row["minibatches"],
+        row["samples_per_step"],
+    )
+    columns: list[Any] = [*map(tuple, steps or ()), row["clock"]]
+    measurement = Measurement(
+        results=tuple(results),
+        steps=Steps(*columns) if steps else None,
+        workload=None if workload == Workload() else workload,
+        environment=Environment(*(json.loads(row[name]) for name in _ENVIRONMENT)),
+        notes=tuple(row["notes"]),
+        failure=Failure(row["failure"], row["message"], row["output"]) if row["failure"] else None,
+        profile=msgspec.json.decode(profile, type=Profile) if profile else None,
+    )
+    commit = None
+    if row["commit_sha"]:
+        date = row["commit_date"].replace(tzinfo=UTC)
+        commit = Commit(row["commit_sha"], tuple(row["parents"]), row["subject"], date)
+    return Run(
+        id=row["run_id"],
+        commit=commit,
+        machine=Machine(*(row[name] for name in ("machine", "cpu", "memory", "gpu", "gpu_count"))),
+        started=row["started"].replace(tzinfo=UTC),
+        measurement=measurement,
+        **{name: row[name] for name in ("probe", "kind", "command", "definition", "seconds")},
+        **{name: row[name] for name in ("asked_steps", "remote", "in_series")},
+    )
