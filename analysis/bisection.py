@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 # No single measurement counts for more than these odds.
 _MOST_ODDS = 30.0
 # What is left of the belief in a gap whose two ends proved alike.
-_AFTER_REFUTAL = 1e-3
+_AFTER_REFUTAL = 1e-12
 _RANGE_HOLDS = 0.95
 
 
@@ -25,21 +25,33 @@ class Search:
         # Below half way where the noise allows: of two slowdowns, the first is wanted.
         self._cut = min(max(3 * spread, abs(shift) / 4), abs(shift) / 2)
         self._failures = 0
+        self._seen: list[tuple[int, float]] = []
+        self.refuted: list[tuple[int, int]] = []
 
     def observe(self, commit: int, log_ratio: float) -> None:
         """A measurement of `commit` against commit 0."""
-        moved = log_ratio if self._shift > 0 else -log_ratio
+        self._seen.append((commit, log_ratio if self._shift > 0 else -log_ratio))
+        self._believe(*self._seen[-1])
+        self._failures = 0
+
+    def _believe(self, commit: int, moved: float) -> None:
         evidence = 2 * self._cut * (moved - self._cut) / self._spread**2
         most = math.log(_MOST_ODDS)
         self._weigh(range(commit + 1), math.exp(max(-most, min(most, evidence))))
-        self._failures = 0
 
     def fails(self, commit: int) -> None:
         self._runnable.remove(commit)
         self._failures += 1
 
     def refute(self, gap: tuple[int, int]) -> None:
-        self._weigh(range(gap[0] + 1, gap[1] + 1), _AFTER_REFUTAL)
+        """A step too small to count may have crossed the cut there, so the cut is raised."""
+        self.refuted.append(gap)
+        self._cut = abs(self._shift) * (1 - 0.5 ** len(self.refuted))
+        self._belief = [0.0, *[1.0] * (len(self._belief) - 1)]
+        for commit, moved in self._seen:
+            self._believe(commit, moved)
+        for low, high in self.refuted:
+            self._weigh(range(low + 1, high + 1), _AFTER_REFUTAL)
 
     def likeliest(self) -> tuple[tuple[int, int], float]:
         """The gap that most likely holds the first slow commit, and how likely that is."""

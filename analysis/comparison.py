@@ -19,6 +19,7 @@ from pacekeeper.run import Measurement, Run, Workload
 
 # The work whose time is compared.
 Basis = Literal["sample", "token", "minibatch", "step"]
+_RECURRING = 3
 _METRIC = {
     "sample": "throughput",
     "token": "token_throughput",
@@ -70,7 +71,8 @@ def time_for(found: Measurement, basis: Basis) -> float:
 def paired_log_ratio(base: Measurement, head: Measurement) -> float:
     """Head's total time over base's, for the same work, in the steps that both of them timed."""
     basis = basis_for(base, head)
-    sides = [_timed_steps(found, basis) for found in (base, head)]
+    with_pauses = pauses_count(base, head)
+    sides = [_timed_steps(found, basis, with_pauses) for found in (base, head)]
     common = sides[0].keys() & sides[1].keys()
     # Whole launches whose warm-ups differ much have few steps in common.
     if 2 * len(common) >= min(map(len, sides)):
@@ -79,14 +81,23 @@ def paired_log_ratio(base: Measurement, head: Measurement) -> float:
     return math.log(times[1] / times[0])
 
 
-def _timed_steps(found: Measurement, basis: Basis) -> dict[int, tuple[float, int]]:
+def pauses_count(base: Measurement, head: Measurement) -> bool:
+    """Evaluations are no training, but where one side keeps having more, that is its cost."""
+    pauses = [found.steps.phase.count("paused") if found.steps else 0 for found in (base, head)]
+    return abs(pauses[0] - pauses[1]) >= _RECURRING
+
+
+def _timed_steps(
+    found: Measurement, basis: Basis, with_pauses: bool
+) -> dict[int, tuple[float, int]]:
     """The seconds and the work of each, by its place in the run."""
     steps = found.steps
     assert steps
     columns = {"sample": steps.samples, "token": steps.tokens, "minibatch": steps.minibatches}
     work = columns.get(basis, (1,) * len(steps.index))
     rows = zip(steps.index, steps.seconds, work, steps.phase, strict=True)
-    return {i: (seconds, n) for i, seconds, n, phase in rows if phase == "timed" and n is not None}
+    phases = ("timed", "paused") if with_pauses else ("timed",)
+    return {i: (seconds, n) for i, seconds, n, phase in rows if phase in phases and n is not None}
 
 
 def _has(found: Measurement, basis: Basis) -> bool:
@@ -103,6 +114,12 @@ def basis_notes(base: Measurement, head: Measurement, basis: Basis) -> list[str]
         why = "there is no sample count" if alike else "the two sides count samples differently"
         notes.append(f"Judged by the time for a {basis}, because {why}.")
     return notes
+
+
+def misses_dependencies(base: Measurement, head: Measurement) -> bool:
+    """Whether the sides ask for other packages, and ran with the same."""
+    before, after = base.environment, head.environment
+    return before.locks != after.locks and before.packages == after.packages
 
 
 def assumed_spread(found: Measurement) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pacekeeper.analysis import decisions
-from pacekeeper.analysis.blame import Blame, Evidence, assign_blame
+from pacekeeper.analysis.blame import MOST, Blame, Evidence, assign_blame
 from pacekeeper.analysis.changes import Change
 from pacekeeper.analysis.controls import control_drift
 from pacekeeper.analysis.differences import environment_differences
@@ -84,7 +84,10 @@ def findings_of(
     """Those that need attention first, and otherwise in the order of `changes`."""
     marks = decisions.marks_of(changes, record.marks, record.position)
     findings = [_finding(*each, record) for each in zip(changes, witnesses, marks, strict=True)]
-    standing = [f for f in findings if not (f.settlement and f.change.provisional)]
+    # A refuted flag goes, unless it came with a new version: turns ran both sides with one.
+    standing = [
+        f for f in findings if not (f.settlement and f.change.provisional) or f.blame.versions
+    ]
     return sorted(
         _with_fixes(standing, threshold),
         key=lambda finding: (not finding.needs_attention, not finding.change.regression),
@@ -105,6 +108,11 @@ def _finding(change: Change, witnesses: Witnesses, mark: Mark | None, record: Re
         if (notice.kind, notice.sha, notice.machine) == place
         and change.series.probe in notice.probes
     ]
+    if settlement and reproduced and _overstated(change, settlement):
+        notes.append(
+            f"In turns the commits differ by only {settlement.ratio - 1:+.1%} in time. The rest "
+            "came from the machine or the software."
+        )
     between = max(0, position[change.first.sha] - position[change.last.sha] - 1)
     return Finding(
         dataclasses.replace(
@@ -119,6 +127,11 @@ def _finding(change: Change, witnesses: Witnesses, mark: Mark | None, record: Re
         mark,
         settlement,
     )
+
+
+def _overstated(change: Change, settlement: Settlement) -> bool:
+    step = abs(math.log(change.time_ratio or 1))
+    return max(abs(math.log(bound)) for bound in settlement.interval) < MOST * step
 
 
 def _with_fixes(findings: Sequence[Finding], threshold: float) -> list[Finding]:

@@ -14,16 +14,18 @@ _TURN_SECONDS = 0.02
 _LEAST_TURN = {False: 4, True: 16}
 # A worker that waits for a disk or a timer gains half a batch while it is stopped.
 _TURN_PER_WORKER = 20
-# The loader's queue is full after start-up, and a slightly slow loader takes long to drain it.
-_SETTLING_PER_WORKER, _MOST_SETTLING_SECONDS = 10, 3.0
+# The loader's queue is full after start-up, and would feed a slightly slow loader's side for long.
+# So the workers are held for as long as a queue of this depth lasts, and then get a batch's time.
+_QUEUE_PER_WORKER = 4
 _MOST_STEPS = 10_000
 
 
 @dataclass(frozen=True)
 class Schedule:
     turn: int
-    # Steps at the start that are not timed, whatever the warm-up.
+    # Steps that are not timed, and the seconds of them in which workers are held.
     settling: int
+    starving: float
     steps: int
     # Where steps turn out slower than they began: the fewest, and the time for the two sides.
     least_steps: int
@@ -38,8 +40,11 @@ def plan_turns(
 ) -> Schedule:
     """For a side to train for about `seconds`, at `step_time` each."""
     turn = max(_LEAST_TURN[on_gpu], _TURN_PER_WORKER * workers, round(_TURN_SECONDS / step_time))
-    settling = min(_SETTLING_PER_WORKER * workers, int(_MOST_SETTLING_SECONDS / step_time))
-    steps = min(_MOST_STEPS, 10 * round(seconds / step_time / 10))
     return Schedule(
-        min(turn, _MOST_STEPS), settling, max(steps, least_steps), least_steps, 3 * seconds
+        turn=min(turn, _MOST_STEPS),
+        settling=(_QUEUE_PER_WORKER + 1) * workers,
+        starving=_QUEUE_PER_WORKER * workers * step_time,
+        steps=max(least_steps, min(_MOST_STEPS, 10 * round(seconds / step_time / 10))),
+        least_steps=least_steps,
+        most_seconds=3 * seconds,
     )

@@ -24,14 +24,14 @@ def show(found: Bisection, repository: Repository, args: argparse.Namespace) -> 
     comparison_report.show([found.confirmation or found.ends], repository, args)
 
 
-def settlement_lines(found: Bisection, regression: bool) -> list[str]:
+def settlement_lines(found: Bisection, regression: bool, settled: bool) -> list[str]:
     ends, flagged = found.ends, "slower" if regression else "faster"
     span = f"{ends.probe} at {ends.head[-1].commit.sha[:7]}" if ends.head[-1].commit else ""
-    if ends.verdict == "unsure":
-        return [f"Not settled: {span}, {_size(ends)}.", *ends.notes]
+    searched = _lines(found, "slow" if regression else "fast") if found.candidates else []
+    if not settled:
+        return [f"Not settled: {span}, {_size(ends)}.", *ends.notes, *searched]
     if ends.verdict != flagged:
         return [f"Not the code: measured in turns, {span} is {ends.verdict}, {_size(ends)}."]
-    searched = _lines(found, "slow" if regression else "fast") if found.candidates else []
     return [f"Confirmed: {span} is {flagged}, {_size(ends)}.", *searched]
 
 

@@ -10,6 +10,7 @@ from pacekeeper.analysis.findings import Finding
 from pacekeeper.app import bisection_report, wording
 from pacekeeper.app.overview import read_overview
 from pacekeeper.app.terminal import progress, say
+from pacekeeper.collectors.bisect import Bisector
 from pacekeeper.collectors.compare import TooLittleTime
 from pacekeeper.collectors.confirm import settle
 from pacekeeper.collectors.plan import task_for
@@ -17,7 +18,9 @@ from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.sides import Rig, SideFailed
 
 
-def confirm_flags(rig: Rig, probes: Sequence[Probe], branch: str | None, deadline: float) -> int:
+def confirm_flags(
+    rig: Rig, probes: Sequence[Probe], branch: str | None, deadline: float, turns: bool
+) -> int:
     """Returns the exit status: 2 if a side failed."""
     findings = read_overview(rig.journal.store, Path.cwd(), branch).findings
     due = [(f, probe) for f in findings for probe in probes if _can_settle(rig, probe, f)]
@@ -29,7 +32,8 @@ def confirm_flags(rig: Rig, probes: Sequence[Probe], branch: str | None, deadlin
         progress(f"Confirming: {wording.headline(finding)}")
         try:
             budget = max(left, 1e-3) if left < math.inf else None
-            found = settle(rig, probe, finding, DEFAULT_THRESHOLD, budget, progress)
+            bisector = Bisector(rig, probe, DEFAULT_THRESHOLD, budget, progress, turns)
+            found, settled = settle(rig, bisector, finding)
         except TooLittleTime:
             progress(f"The budget is spent, with {len(due) - done} to confirm. Run this again.")
             break
@@ -37,7 +41,8 @@ def confirm_flags(rig: Rig, probes: Sequence[Probe], branch: str | None, deadlin
             progress(f"pacekeeper: {error}")
             status = 2
             continue
-        say("\n  ".join(bisection_report.settlement_lines(found, finding.change.regression)))
+        lines = bisection_report.settlement_lines(found, finding.change.regression, settled)
+        say("\n  ".join(lines))
     return status
 
 

@@ -40,6 +40,7 @@ class Bisection:
     merges: tuple[Commit, ...] = ()
     skipped: tuple[Commit, ...] = ()
     notes: tuple[str, ...] = ()
+    out_of_time: bool = False
 
 
 class Bisector:
@@ -54,7 +55,7 @@ class Bisector:
     ) -> None:
         self._rig, self._probe, self._threshold, self._tell = rig, probe, threshold, tell
         self._deadline = time.monotonic() + (budget or math.inf)
-        self._pairs = Pairs(rig, tell, turns)
+        self._pairs = Pairs(tell, turns)
         self._skipped: list[Commit] = []
 
     def run(self, good: Commit, bad: Commit, wanted: Verdict = "slower") -> Bisection:
@@ -75,6 +76,10 @@ class Bisector:
             )
         return dataclasses.replace(found, skipped=tuple(self._skipped), notes=notes)
 
+    def ends_only(self, good: Commit, bad: Commit) -> Bisection:
+        """As `run`, without the search."""
+        return Bisection(self._compare(good, bad, share=1, explain=True)[0], good, bad)
+
     def _search(
         self, found: Bisection, path: Sequence[Commit], ends: Comparison, ratios: Sequence[float]
     ) -> Bisection:
@@ -84,11 +89,13 @@ class Bisector:
         search = Search(len(path) - 1, math.log(ends.estimate.ratio), spread)
         places = {commit.sha: place for place, commit in enumerate(path)}
         # Enough for a sixfold repeat of every halving.
-        left, refuted = 6 * len(path).bit_length(), 0
+        left, out_of_time = 6 * len(path).bit_length(), False
         why = "No single commit makes the difference; it may build up over several."
         with Side(self._rig, self._probe, path[0]) as reference:
-            while refuted < _MOST_REFUTALS:
+            while len(search.refuted) < _MOST_REFUTALS:
                 (low, high), belief = search.likeliest()
+                if (low, high) in search.refuted:
+                    break
                 try:
                     if belief < _SURE_ENOUGH and left:
                         place = search.next_commit()
@@ -104,17 +111,18 @@ class Bisector:
                         break
                     continue
                 except TooLittleTime:
-                    why = "The budget is spent. Bisect this range to go on."
+                    why, out_of_time = "The budget is spent. Bisect this range to go on.", True
                     break
                 if check.verdict == ends.verdict:
                     return self._confirmed(found, path[low : high + 1], check)
                 if check.verdict == "unsure":
                     why = f"{path[high].sha[:7]} is the likeliest, but could not be confirmed."
+                    out_of_time = self._deadline < math.inf
                     break
                 search.refute((low, high))
-                left, refuted = left + len(path).bit_length(), refuted + 1
+                left += len(path).bit_length()
         # After a refutal the belief misleads, since it takes for granted that there is one culprit.
-        low, high = (0, len(path) - 1) if refuted else search.bounds()
+        low, high = (0, len(path) - 1) if search.refuted else search.bounds()
         return dataclasses.replace(
             found,
             good=path[low],
@@ -123,6 +131,7 @@ class Bisector:
             culprit=None,
             confirmation=None,
             notes=(why,),
+            out_of_time=out_of_time,
         )
 
     def _step_around(self, error: SideFailed, search: Search, places: dict[str, int]) -> bool:
@@ -173,7 +182,7 @@ class Bisector:
     def _one_pair(self, reference: Side, commit: Commit) -> float:
         self._tell(f"{commit.sha[:7]} against {reference.label}: {commit.subject}")
         with Side(self._rig, self._probe, commit) as side:
-            pairs = self._pairs.of(reference, side, lambda: self._deadline, most=1)
+            pairs = self._pairs.of(reference, side, lambda: self._deadline)
             with contextlib.closing(pairs):
                 if not (pair := next(pairs, None)):
                     raise TooLittleTime("The budget is spent.")

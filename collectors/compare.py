@@ -11,7 +11,9 @@ from pacekeeper.analysis.comparison import (
     assumed_spread,
     basis_for,
     basis_notes,
+    misses_dependencies,
     paired_log_ratio,
+    pauses_count,
 )
 from pacekeeper.analysis.verdicts import judge
 from pacekeeper.collectors.pairs import Pairs
@@ -75,9 +77,11 @@ def compare(
     basis = basis_for(*latest)
     notes = [*basis_notes(*latest, basis), *_side_notes(runs[-1])]
     if pairs.why_no_turns:
-        notes.append(f"Whole launches took turns, because {pairs.why_no_turns}.")
+        notes.append(f"The sides ran one after the other, because {pairs.why_no_turns}.")
     if verdict == "unsure":
         notes.append(_why_unsure(ratios, threshold, time.monotonic() - start))
+    steps = latest[1].steps
+    timed = counted(len(steps.phase) - steps.phase.count("warm-up") if steps else 0, "step")
     how = "one after the other" if pairs.why_no_turns else "in turns"
     comparison = Comparison(
         probe=runs[-1][1].probe,
@@ -87,7 +91,7 @@ def compare(
         basis=basis,
         base=tuple(run for run, _ in runs),
         head=tuple(run for _, run in runs),
-        method=f"{counted(len(runs), 'pair')} of launches, {how}",
+        method=f"{counted(len(runs), 'pair')} of launches of {timed}, {how}",
         notes=tuple(notes),
     )
     return comparison, ratios
@@ -99,9 +103,7 @@ def _side_notes(runs: tuple[Run, Run]) -> list[str]:
     notes = [note for note in head.notes if "GPU was shared" in note]
     if runs[0].definition != runs[1].definition:
         notes.append("The two sides ran different commands, so this is not the code's alone.")
-    if base.environment.locks != head.environment.locks and (
-        base.environment.packages == head.environment.packages
-    ):
+    if misses_dependencies(base, head):
         notes.append(
             "A lock file changed and the installed packages did not: the dependency change was "
             "not measured. `environment` in pacekeeper.toml builds one for each lock file."
@@ -110,7 +112,9 @@ def _side_notes(runs: tuple[Run, Run]) -> list[str]:
         next((result.value for result in found.results if result.metric == "pause_time"), 0.0)
         for found in (base, head)
     ]
-    if any(pauses):
+    if pauses_count(base, head):
+        notes.append("One side evaluates or saves more often, so the time for that counts too.")
+    elif any(pauses):
         notes.append(
             f"Steps with an evaluation or a checkpoint are left out. They added {pauses[0]:.2g} s "
             f"to base's last launch, and {pauses[1]:.2g} s to head's."

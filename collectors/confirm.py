@@ -1,51 +1,42 @@
 """Settle a flagged change by measuring its two sides in turns, and the commits between them."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 
+from pacekeeper.analysis.comparison import misses_dependencies
 from pacekeeper.analysis.findings import Finding
 from pacekeeper.analysis.verdicts import Verdict
 from pacekeeper.collectors.bisect import Bisection, Bisector
-from pacekeeper.collectors.compare import compare
-from pacekeeper.collectors.pairs import Pairs
-from pacekeeper.collectors.probe import Probe
-from pacekeeper.collectors.sides import Rig, Side
+from pacekeeper.collectors.sides import Rig
 from pacekeeper.marks import Settlement
 
 
-def settle(
-    rig: Rig,
-    probe: Probe,
-    finding: Finding,
-    threshold: float,
-    budget: float | None,
-    tell: Callable[[str], None],
-) -> Bisection:
-    """Stores the verdict, unless it is unsure. Raises SideFailed and TooLittleTime."""
+def settle(rig: Rig, bisector: Bisector, finding: Finding) -> tuple[Bisection, bool]:
+    """What was found, and whether that settles it. Raises SideFailed and TooLittleTime."""
     assert finding.to_confirm
     base, head = (rig.repository.commits(sha)[0] for sha in finding.to_confirm)
+    flagged: Verdict = "slower" if finding.change.regression else "faster"
     if finding.unmeasured and not finding.change.start:
-        wanted: Verdict = "slower" if finding.change.regression else "faster"
-        found = Bisector(rig, probe, threshold, budget, tell).run(base, head, wanted)
+        found = bisector.run(base, head, flagged)
     else:
-        with Side(rig, probe, base) as one, Side(rig, probe, head) as two:
-            ends, _ = compare(Pairs(rig, tell), one, two, threshold, budget, tell)
-        found = Bisection(ends, base, head)
-    series, estimate = finding.change.series, found.ends.estimate
+        found = bisector.ends_only(base, head)
+    ends, series = found.ends, finding.change.series
+    unmeasured = misses_dependencies(ends.base[-1].measurement, ends.head[-1].measurement)
+    if ends.verdict == "unsure" or found.out_of_time or (unmeasured and ends.verdict != flagged):
+        return found, False
     # As its run has it, which is without secrets.
     culprit = found.confirmation.head[-1].commit if found.culprit and found.confirmation else None
-    if found.ends.verdict != "unsure":
-        settlement = Settlement(
+    rig.journal.add_settlement(
+        Settlement(
             probe=series.probe,
             params=series.params,
             machine=series.machine,
             base=base.sha,
             head=head.sha,
-            verdict=found.ends.verdict,
-            ratio=estimate.ratio,
-            interval=(estimate.low, estimate.high),
+            verdict=ends.verdict,
+            ratio=ends.estimate.ratio,
+            interval=(ends.estimate.low, ends.estimate.high),
             culprit=culprit,
             made=datetime.now(UTC),
         )
-        rig.journal.add_settlement(settlement)
-    return found
+    )
+    return found, True

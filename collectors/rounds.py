@@ -28,7 +28,7 @@ class Rounds:
         self._both, self._batch_size = both, batch_size
         self._watch, self._deadline = watch, deadline
         self._order = [both[first], both[1 - first]]
-        self._warmup = self._steps = 0
+        self._settled = self._warmup = self._steps = 0
 
     @property
     def script_ended(self) -> bool:
@@ -36,11 +36,16 @@ class Rounds:
 
     def begin(self) -> None:
         self._round(_FIRST_TURN)
+        # An explicit timer takes over from the agent's, and has had no turn yet.
+        if not self._taken():
+            self._round(_FIRST_TURN)
 
     def plan(self, least_steps: int, seconds: float) -> Schedule:
         """From what the first turns have shown."""
         reports = [taker.report() for taker in self._both]
-        times = [[step.seconds for step in report.steps()] or [1.0] for report in reports]
+        times = [[step.seconds for step in report.steps()] for report in reports]
+        if not all(times):
+            raise NoTurns("one of them took no step beside the other")
         step_time = max(1e-6, *(median(side[len(side) // 2 :]) for side in times))
         settings = [report.fields.get("facts", {}).get("settings", {}) for report in reports]
         # Helpers other than a loader's workers may be a compiler's idle pool, and count for less.
@@ -51,25 +56,32 @@ class Rounds:
         on_gpu = any(report.fields["clock"] != "host" for report in reports)
         return plan_turns(step_time, on_gpu, workers, least_steps, seconds)
 
-    def follow(self, schedule: Schedule) -> int:
-        """Returns the steps that were timed on each side."""
-        dice, late = random.Random(), time.monotonic() + schedule.most_seconds
+    def follow(self, schedule: Schedule) -> None:
+        dice = random.Random()
+        late = time.monotonic() + schedule.most_seconds + 3 * schedule.starving
 
         def wanted() -> int:
             return schedule.steps if time.monotonic() < late else schedule.least_steps
 
         try:
+            if schedule.settling:
+                # In one turn with the first timed steps, since a stop would refill the queue.
+                self._settled = self._taken() + schedule.settling
+                first = schedule.next_turn(schedule.steps, dice)
+                self._round(schedule.settling + first, schedule.starving)
             # More steps may show that the warm-up was longer, so the count is taken again.
-            while (timed := self._count(schedule)) < wanted() and not self.script_ended:
+            while (timed := self._count()) < wanted() and not self.script_ended:
                 while (left := wanted() - timed) > 0 and not self.script_ended:
                     if time.monotonic() > self._deadline:
                         raise OutOfTime
                     self._round(steps := schedule.next_turn(left, dice))
                     timed += steps
         except OutOfTime:
-            if self._count(schedule) < _FEWEST_STEPS:
+            if self._count() < _FEWEST_STEPS:
                 raise
-        return self._steps
+        if self._settled and self._steps < min(_FEWEST_STEPS, schedule.least_steps):
+            raise NoTurns("the script ends before its workers have settled")
+        self._watch.poll(now=True)
 
     def measured(self) -> tuple[Measurement, Measurement]:
         base, head = (
@@ -85,18 +97,21 @@ class Rounds:
             taker.finish()
         return self.measured()
 
-    def _round(self, steps: int) -> None:
+    def _round(self, steps: int, starving: float = 0.0) -> None:
         for taker in self._order:
-            taker.take(steps, self._deadline)
+            taker.take(steps, self._deadline, starving)
         # A, B, B, A: whatever drifts steadily falls on both alike.
         self._order.reverse()
         self._watch.poll()
 
-    def _count(self, schedule: Schedule) -> int:
+    def _taken(self) -> int:
+        return min(taker.report().step_count for taker in self._both)
+
+    def _count(self) -> int:
         """The steps that both have taken since the longer warm-up."""
         reports = [taker.report() for taker in self._both]
         taken = min(report.step_count for report in reports)
         warmup = max(report.fields.get("warmup", 0) for report in reports)
-        self._warmup = min(warmup + min(schedule.settling, taken // 3), max(taken - 1, 0))
+        self._warmup = max(min(warmup, taken - 1), self._settled)
         self._steps = taken - self._warmup
         return self._steps

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -34,6 +34,22 @@ class Rig:
     sites: Sites
 
 
+Both = tuple[Measurement, Measurement]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One launch of each side."""
+
+    base: Measurement
+    head: Measurement
+    started: datetime
+    # About the least that another pair would take, in seconds.
+    next_cost: float
+    # The two again, with profiles. It works only until the next pair is asked for.
+    profiled: Callable[[], Both]
+
+
 class SideFailed(PacekeeperError):
     """A side fails even when it runs alone. Its failed run is stored."""
 
@@ -49,7 +65,7 @@ class Side(contextlib.ExitStack):
 
     def __init__(self, rig: Rig, probe: Probe, commit: Commit, working_tree: bool = False) -> None:
         super().__init__()
-        self._rig, self.working_tree = rig, working_tree
+        self.rig, self.working_tree = rig, working_tree
         self.task = task_for(commit, probe, rig.config, rig.repository)
         self.label = "the working tree" if working_tree else commit.sha[:7]
         self._prepared: Site | None = None
@@ -59,7 +75,7 @@ class Side(contextlib.ExitStack):
     @contextlib.contextmanager
     def fresh(self) -> Iterator[tuple[Site, str]]:
         """A site that no launch has used, and the command for it."""
-        rig, started = self._rig, datetime.now(UTC)
+        rig, started = self.rig, datetime.now(UTC)
         with contextlib.ExitStack() as stack:
             try:
                 copy = stack.enter_context(rig.sites.copy_of(self._prepare(), rig.workspace))
@@ -72,7 +88,7 @@ class Side(contextlib.ExitStack):
 
     def _prepare(self) -> Site:
         if not self._prepared:
-            rig, task = self._rig, self.task
+            rig, task = self.rig, self.task
             self._prepared = self.enter_context(
                 rig.sites.at(
                     task.commit.sha, rig.workspace, task.probe.timeout, None, self.working_tree
@@ -83,7 +99,7 @@ class Side(contextlib.ExitStack):
 
     def store(self, found: Measurement, started: datetime) -> Run:
         """Outside every series, since a launch in turns is not like one that runs through."""
-        rig = self._rig
+        rig = self.rig
         environment = dataclasses.replace(found.environment, locks=self._locks)
         found = dataclasses.replace(found, environment=environment)
         run = run_of(self.task, found, started, rig.machine, rig.config, rig.repository.remote())
@@ -95,5 +111,5 @@ class Side(contextlib.ExitStack):
     def failed(self, found: Measurement, started: datetime) -> SideFailed:
         failure = self.store(found, started).measurement.failure
         assert failure
-        advice = link_advice(self.task, failure, self._latest_checkout, self._rig.repository)
+        advice = link_advice(self.task, failure, self._latest_checkout, self.rig.repository)
         return SideFailed(self, failure, advice)

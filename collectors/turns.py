@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import select
+import threading
 import time
 from pathlib import Path
 
@@ -23,7 +25,11 @@ _IDLE_SECONDS, _IDLE_SHARE = 10.0, 0.01
 
 
 class NoTurns(Exception):
-    """These launches cannot take turns. The message says why."""
+    """These launches cannot take turns. The message says why, and `steps` how far they came."""
+
+    def __init__(self, why: str, steps: int = 0) -> None:
+        super().__init__(why)
+        self.steps = steps
 
 
 class OutOfTime(Exception):
@@ -45,11 +51,11 @@ class TurnTaker(contextlib.ExitStack):
         self.callback(self.end)
         # The timer that is waiting for a turn: its process and its pipe.
         self._waiting: tuple[int, Path] | None = None
-        self._pid, self._threads = 0, 1
+        self._pid, self._threads, self._granted = 0, 1, 0
 
     @property
     def ended(self) -> bool:
-        return self._waiting is None
+        return self._running.status() is not None
 
     def wait_until_ready(self, deadline: float) -> None:
         """Until its first step is done."""
@@ -61,16 +67,26 @@ class TurnTaker(contextlib.ExitStack):
         self._running.members()
         self._running.pause()
 
-    def take(self, steps: int, deadline: float) -> None:
-        if self._waiting:
-            self._grant(steps)
+    def take(self, steps: int, deadline: float, starving: float = 0.0) -> None:
+        """For the first `starving` seconds its children stay stopped, and their queue empties."""
+        if not self._waiting:
+            return
+        self._grant(steps, self._children(recursive=True) if starving else [])
+        relief = threading.Timer(starving, self._running.resume)
+        try:
+            if starving:
+                relief.start()
             self._wait(deadline, may_idle=True)
-            self._running.pause()
+        finally:
+            relief.cancel()
+        self._running.pause()
 
     def finish(self) -> None:
         """Let it close its report, which is when it is profiled."""
+        if not self._waiting and not self.ended:
+            self._wait(math.inf, may_idle=True)  # The budget ended in the middle of its turn.
         if self._waiting:
-            self._grant(0)
+            self._grant(0, [])
             deadline = time.monotonic() + self._timeout
             while self._running.status() is None and not all_done(self._folder):
                 if time.monotonic() > deadline:
@@ -86,9 +102,7 @@ class TurnTaker(contextlib.ExitStack):
 
     def helpers(self) -> int:
         """The training process's children and other Python threads, which may be fetching data."""
-        with contextlib.suppress(psutil.Error):
-            return self._threads - 1 + len(psutil.Process(self._pid).children())
-        return 0
+        return self._threads - 1 + len(self._children(recursive=False))
 
     def host_memory(self) -> int:
         """Bytes. Workers share most of theirs with their parent, so this errs on the safe side."""
@@ -107,11 +121,20 @@ class TurnTaker(contextlib.ExitStack):
         device = self._site.device
         return measurement_from([first, *others], watch, device, self.started, steps, batch_size)
 
-    def _grant(self, steps: int) -> None:
+    def _children(self, recursive: bool) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            return psutil.Process(self._pid).children(recursive)
+        return []
+
+    def _grant(self, steps: int, held: list[psutil.Process]) -> None:
         assert self._waiting
+        self._granted += steps
         # Opened for reading too, which does not block where the process has died.
         with open(self._waiting[1], "r+b", buffering=0) as pipe:
             self._running.resume()
+            for process in held:
+                with contextlib.suppress(psutil.Error):
+                    process.suspend()
             pipe.write(b"%d" % steps)
         self._waiting = None
 
@@ -123,7 +146,7 @@ class TurnTaker(contextlib.ExitStack):
             if status == 0:
                 return
             if status is not None or now - start > self._timeout:
-                raise NoTurns("one of them failed beside the other")
+                raise NoTurns("one of them failed beside the other", self._granted)
             if now > deadline:
                 raise OutOfTime
             if not may_idle and now - checked > _IDLE_SECONDS:

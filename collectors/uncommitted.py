@@ -7,7 +7,7 @@ from pathlib import Path
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.collectors.workspace import remove
 
-# Larger files that git does not know are data. They are linked, since each launch has a copy.
+# Larger files that git does not know are data. Like ignored ones they need `--link`.
 _LARGEST_COPY = 1 << 20
 
 
@@ -23,14 +23,18 @@ def lay_over(repository: Repository, checkout: Path, links: Sequence[str] = ()) 
     for name in changed:
         _delete(checkout / name)
     unlinked = [name for name in new if not any(Path(name).is_relative_to(to) for to in links)]
-    for name in (*changed, *unlinked):
+    for name in (*changed, *_small(repository, unlinked)):
         source, target = repository.root / name, checkout / name
         if (source / ".git").exists() and not source.is_symlink():
             inner = Repository(source)
-            for file in (*inner.tracked_files(), *uncommitted_files(inner)[1]):
-                _bring(source / file, target / file, may_link=True)
+            for file in (*inner.tracked_files(), *_small(inner, uncommitted_files(inner)[1])):
+                _bring(source / file, target / file)
         else:
-            _bring(source, target, may_link=name not in changed)
+            _bring(source, target)
+
+
+def _small(repository: Repository, names: Sequence[str]) -> list[str]:
+    return [name for name in names if (repository.root / name).lstat().st_size <= _LARGEST_COPY]
 
 
 def _delete(path: Path) -> None:
@@ -40,12 +44,9 @@ def _delete(path: Path) -> None:
         path.unlink()
 
 
-def _bring(source: Path, target: Path, may_link: bool) -> None:
+def _bring(source: Path, target: Path) -> None:
     if not source.is_symlink() and not source.is_file():
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     _delete(target)
-    if may_link and source.lstat().st_size > _LARGEST_COPY:
-        target.symlink_to(source)
-    else:
-        shutil.copy2(source, target, follow_symlinks=False)
+    shutil.copy2(source, target, follow_symlinks=False)

@@ -267,7 +267,7 @@ class StepTimer:
         self._last_read = (0, 0.0)
         self._report_path = ""
         self._pid = 0
-        self._turn_ends = 0
+        self._turn_ends = self._next_facts = 0
         self._watching: Generator[None, None, None] | None = None
 
     def step(
@@ -353,6 +353,10 @@ class StepTimer:
     def _follow_turns(self, wait_for_turn: Callable[[str], int]) -> None:
         if self._count >= self._turn_ends:
             self._read(wait=True)
+            # The first steps show more of the workload, and the launch may never be closed.
+            if self._count > self._next_facts:
+                self._next_facts = 8 * self._count
+                self._report_facts()
             steps = wait_for_turn(self._report_path)
             if not steps:
                 self._end_timing()

@@ -61,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     profiling.add_argument(
         "--trace", type=Path, metavar="FOLDER", help="keep each new run's full trace, for Perfetto"
     )
+    add("--no-turns", action="store_true", help="with --confirm: never run two launches at once")
     add("--dry-run", action="store_true", help="list the launches, and make none")
     add("--confirm", action="store_true", help="then settle new flags with `compare` and `bisect`")
 
@@ -97,7 +98,8 @@ def run(args: argparse.Namespace) -> int:
 
         with Workspace(echo=args.verbose) as workspace:
             rig = Rig(repository, config, machine, journal, workspace, collector.sites)
-            status = max(status, confirm_flags(rig, chosen, repository.branch_named(tip), deadline))
+            branch, turns = repository.branch_named(tip), not args.no_turns
+            status = max(status, confirm_flags(rig, chosen, branch, deadline, turns))
     return status
 
 

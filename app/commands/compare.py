@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
             budget = None
             if args.budget:
                 budget = max(0, args.budget - (time.monotonic() - start)) / (len(probes) - done)
-            pairs = Pairs(rig, progress, turns=not args.no_turns)
+            pairs = Pairs(progress, turns=not args.no_turns)
             with Side(rig, probe, base) as one, Side(rig, probe, head, working_tree) as two:
                 progress(f"Comparing {probe.name} at {two.label} with {one.label}")
                 try:

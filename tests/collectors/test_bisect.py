@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from scripts import paced
 
 from projects import NASTY_SUBJECT
+from scripts import paced
 
 TRAIN = ("--", "python", "train.py")
 QUICK, SLOW, BROKEN = paced("0.02"), paced("0.021"), "raise SystemExit('broken')"
@@ -53,6 +53,11 @@ def test_creep_gives_the_range_and_blames_no_commit(project):
     shas = history(project, *(paced(f"0.02 * 1.008**{n}") for n in range(6)))
     found = bisect(project, shas[0])
     assert (found["commit"], found["range"]) == (None, [shas[0], shas[-1]])
+
+
+def test_step_too_small_to_count_does_not_hide_the_culprit_after_it(project):
+    shas = history(project, QUICK, *[paced("0.02036")] * 2, *[paced("0.0213")] * 2)
+    assert bisect(project, shas[0])["commit"] == shas[3]
 
 
 def test_search_goes_into_a_merged_branch(project):
@@ -103,3 +108,12 @@ def test_confirm_drops_a_flag_that_a_busy_moment_raised(project):
     assert [change["provisional"] for change in project.json("changes")] == [True]
     assert "Not the code" in project.collect("--confirm").stdout
     assert project.json("changes") == []
+
+
+def test_confirm_keeps_a_flag_whose_dependency_change_turns_cannot_measure(project):
+    shas = history(project, *[paced("float(os.environ.get('SECONDS_A_STEP', 0.02))")] * 9)
+    project.collect(f"{shas[0]}..{shas[8]}")
+    project.commit({"requirements.txt": "a==2"})
+    said = project.collect("--confirm", SECONDS_A_STEP="0.03").stdout
+    assert "Not settled" in said and "not measured" in said
+    assert len(project.json("changes")) == 1

@@ -6,9 +6,9 @@ import subprocess
 from itertools import groupby
 
 import pytest
-from scripts import numbered_launch, paced
 
 from projects import is_gone, timed_loop, wait_until
+from scripts import numbered_launch, paced
 
 TRAIN = ("--", "python", "train.py")
 
@@ -95,7 +95,7 @@ def test_sides_take_the_same_steps_in_alternating_order_with_workers_stopped(pro
     steps = [[row[1] for row in rows if row[0] == pid] for pid in first_pair]
     assert steps[0] == steps[1]
     assert len({len(list(turn)) for _, turn in groupby(rows, key=lambda row: row[0])}) > 3
-    assert not any(row[2] == "stopped" for row in rows)
+    assert not any(row[2] == "stopped" for row in rows if int(row[1]) > 50)
     # A signal takes a moment to arrive.
     assert sum(row[3] == "stopped" for row in rows) > 0.5 * len(rows)
     assert all(is_gone(int((tmp_path / f"worker-{name}").read_text())) for name in "ab")
@@ -121,13 +121,60 @@ def test_sides_that_cannot_run_together_run_one_after_the_other(project, tmp_pat
     """
     found = between(project, paced(before=lock), paced("0.03", before=lock), status=1)
     assert found["ratio"] == pytest.approx(1.5)
-    assert "Whole launches" in notes(found)
+    assert "one after the other" in notes(found)
     assert not any(run.measurement.failure for run in project.runs())
 
 
 def test_script_that_ends_by_itself_is_compared_on_the_steps_both_took(project):
     slow_later = paced("0.02 if step < 12 else 1", steps="30")
     assert between(project, paced(steps="12"), slow_later)["verdict"] == "same"
+
+
+def test_every_pair_of_a_short_script_covers_its_last_steps(project):
+    found = between(
+        project, paced(steps="40"), paced("0.12 if step == 29 else 0.02", steps="40"), status=1
+    )
+    assert found["ratio"] == pytest.approx(1 + 0.1 / (36 * 0.02))
+
+
+def test_evaluations_count_where_only_one_side_keeps_having_them(project):
+    pausing = paced(body="if step % 10 == 0: now += 0.1; timer.pause()")
+    assert between(project, paced(), pausing, status=1)["ratio"] == pytest.approx(1.5)
+    assert compare(project, "HEAD")["verdict"] == "same"
+
+
+def test_workers_queue_is_empty_when_timing_begins(project, tmp_path):
+    before = """
+        import multiprocessing
+        queue = multiprocessing.Queue(2)
+        def fetch():
+            while True:
+                queue.put(0)
+        multiprocessing.get_context("fork").Process(target=fetch).start()
+    """
+    body = f"""
+        time.sleep(0.02 * (9 <= step <= 11))
+        if 9 <= step <= 11 and not queue.qsize():
+            open({str(tmp_path)!r} + f"/drained-{{os.getpid()}}", "w").close()
+        queue.get()
+    """
+    script = paced("0.1", before=before, body=body)
+    assert between(project, script, script)["verdict"] == "same"
+    assert list(tmp_path.glob("drained-*"))
+    assert all(run.measurement.steps.phase[:13] == ("warm-up",) * 13 for run in project.runs())
+
+
+def test_crash_after_the_first_steps_is_a_failure_and_no_clash(project):
+    project.commit({"train.py": paced("0.002")})
+    project.commit({"train.py": paced("0.002", body="assert step < 100, 'loss is NaN'")})
+    assert "loss is NaN" in project.run("compare", "HEAD~1", *TRAIN, status=2).stderr
+
+
+def test_script_cannot_write_to_the_users_untracked_files(project):
+    project.commit({"train.py": paced(before="open('model.pt', 'w').write('lost')")})
+    project.write({"model.pt": "x" * 2**21, "notes.txt": ""})
+    compare(project, "HEAD")
+    assert (project.root / "model.pt").stat().st_size == 2**21
 
 
 def test_side_that_fails_is_stored_and_shown(project):
@@ -225,4 +272,4 @@ def test_unmodified_torch_scripts_take_turns(project):
     project.commit({"train.py": TORCH.format(40)})
     found = compare(project, "HEAD~1", "--steps", 10, status=1, OMP_NUM_THREADS="1")
     assert "in turns" in found["method"]
-    assert {run.measurement.workload.count_source for run in project.runs()} == {"model input"}
+    assert {run.measurement.workload.input_shape[1:] for run in project.runs()} == {(1024,)}
