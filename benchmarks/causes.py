@@ -2,9 +2,11 @@
 
     python benchmarks/causes.py measure FOLDER [--only WORD...] [--together N] [--budget SECONDS]
     python benchmarks/causes.py score FOLDER [--only WORD...] [--show] [--again]
+    python benchmarks/causes.py keep FOLDER
 
 `measure` collects each commit once, and leaves runs.json.gz and raw.tar in FOLDER. `score` needs
 no GPU. With --again it first makes the profiles anew from raw.tar's reports and traces.
+`keep` adds FOLDER's runs to the tests' fixtures, which `score` reads too.
 """
 
 import argparse
@@ -28,7 +30,7 @@ import msgspec
 from causes_plants import PLANTS, Plant, build, planted_lines
 
 from pacekeeper.analysis.comparison import compare_launches
-from pacekeeper.app.report.building import build_report
+from pacekeeper.app.report.building import Report, build_report
 from pacekeeper.app.report.text import as_text
 from pacekeeper.collectors.hardware import visible_gpus
 from pacekeeper.collectors.reports import read_reports
@@ -40,6 +42,7 @@ from pacekeeper.storage.journal import Journal
 STEPS = 40
 THRESHOLD = 0.02
 LARGEST_TAR = 15 * 2**20
+FIXTURES = Path(__file__).resolve().parents[1] / "tests/analysis/causes/h200"
 GATE = Path(__file__).resolve().with_name("causes_gate.py")
 
 
@@ -171,25 +174,48 @@ def summarise_again(folder: Path, runs: dict[str, Run], work: Path) -> None:
         print("For steps under 50 ms, profiling added {:.2f} s at most ({})".format(*max(costs)))
 
 
-def score(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
-    saved = gzip.decompress((args.folder / "runs.json.gz").read_bytes())
+def read_runs(folder: Path) -> dict[str, Run]:
+    saved = gzip.decompress((folder / "runs.json.gz").read_bytes())
     runs = msgspec.json.decode(saved, type=dict[str, Run])
-    runs = {name: run for name, run in runs.items() if not run.measurement.failure}
+    return {name: run for name, run in runs.items() if not run.measurement.failure}
+
+
+def keep(folder: Path) -> None:
+    """Without the command's folders, the system and the packages, which no rule reads."""
+    runs = read_runs(FIXTURES) if (FIXTURES / "runs.json.gz").exists() else {}
+    for name, run in read_runs(folder).items():
+        environment = run.measurement.environment
+        software = {key: value for key, value in environment.software.items() if key != "os"}
+        environment = dataclasses.replace(environment, software=software, packages={})
+        found = dataclasses.replace(run.measurement, environment=environment)
+        runs[name] = dataclasses.replace(run, command="python train.py", measurement=found)
+    FIXTURES.mkdir(exist_ok=True)
+    (FIXTURES / "runs.json.gz").write_bytes(gzip.compress(msgspec.json.encode(runs), mtime=0))
+
+
+def explain(plant: Plant, runs: dict[str, Run], work: Path) -> tuple[Report, bool, bool]:
+    """With whether the first cause is right, and whether its line is."""
+    comparison = compare_launches([runs[f"{plant.model}-base"]], [runs[plant.branch]], THRESHOLD)
+    report = build_report(comparison, Repository(work / plant.model))
+    if not report.causes:
+        return report, False, False
+    source, lines = report.causes[0].location.source, planted_lines(plant, work / plant.model)
+    line = bool(source and source.file == plant.file and source.line in lines)
+    return report, report.causes[0].kind == plant.kind, line
+
+
+def score(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
+    runs = read_runs(args.folder)
     if args.again:
         summarise_again(args.folder, runs, work)
     slower = right_kinds = right_lines = 0
     for plant in plants:
-        base, head = runs.get(f"{plant.model}-base"), runs.get(plant.branch)
-        if not base or not head:
+        if not {f"{plant.model}-base", plant.branch} <= runs.keys():
             continue
-        comparison = compare_launches([base], [head], THRESHOLD)
-        report = build_report(comparison, Repository(work / plant.model))
+        report, kind, line = explain(plant, runs, work)
         cause = report.causes[0] if report.causes else None
-        kind = bool(cause and cause.kind == plant.kind)
-        lines = planted_lines(plant, work / plant.model)
         source = cause and cause.location.source
-        line = bool(source and source.file == plant.file and source.line in lines)
-        if comparison.verdict == "slower":
+        if report.verdict == "slower":
             slower, right_kinds, right_lines = slower + 1, right_kinds + kind, right_lines + line
         found = (cause.kind if cause else "no cause") + (f": {source.text[:50]}" if source else "")
         marks = f"cause {'right' if kind else 'WRONG'}, line {'right' if line else 'WRONG'}"
@@ -204,7 +230,7 @@ def score(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("action", choices=("measure", "score"))
+    parser.add_argument("action", choices=("measure", "score", "keep"))
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", default=[""], help="plants with one of these words")
     parser.add_argument("--together", type=int, default=max(1, (os.cpu_count() or 1) - 2))
@@ -212,6 +238,9 @@ def main() -> None:
     parser.add_argument("--show", action="store_true")
     parser.add_argument("--again", action="store_true")
     args = parser.parse_args()
+    if args.action == "keep":
+        keep(args.folder)
+        return
     plants = [plant for plant in PLANTS if any(word in plant.branch for word in args.only)]
     with tempfile.TemporaryDirectory() as work:
         for model in {plant.model for plant in plants}:

@@ -1,6 +1,7 @@
 """The planted commits of causes.py, and the repositories that hold them."""
 
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -79,7 +80,51 @@ PLANTS = [
            "print(step, loss, features[:8, :8])", needs_gpu=True),
     _after("compiled", "graph-break", "graph break", "y = layer(x)", 'log.debug("layer done")'),
     Plant("compiled", "recompile", "recompilation", 's, "train")', 's, f"train {step}")'),
+
+    # The second set.
+    Plant("segmenter", "deterministic", "cudnn algorithm", "false", "true", "config.json",
+          needs_gpu=True),
+    _after("segmenter", "no-cudnn", "cudnn algorithm",
+           'torch.backends.cudnn.deterministic = config["repeatable"]',
+           "torch.backends.cudnn.enabled = False", needs_gpu=True),
+    _after("segmenter", "tf32", "precision",
+           'torch.backends.cudnn.deterministic = config["repeatable"]',
+           "torch.backends.cudnn.allow_tf32 = False", needs_gpu=True),
+    Plant("segmenter", "wider", "more arithmetic", "64", "128", "config.json"),
+    Plant("segmenter", "upload", "slow python", "1000", "10", "config.json"),
+    Plant("segmenter", "floats", "copy", "part in (tiles, masks)]",
+          "part in (tiles.float(), masks)]", needs_gpu=True),
+    _after("segmenter", "confusion", "cpu work", "self.optimizer.zero_grad()",
+           "pairs = logits.argmax(1).cpu().numpy() * CLASSES + masks.cpu().numpy()",
+           "self.confusion = np.unique(pairs, return_counts=True)", needs_gpu=True),
+    Plant("tagger", "weights", "unfused attention", ", need_weights=False", "", "layers.py"),
+    Plant("tagger", "numbers", "precision", 'default="short"', 'default="full"', needs_gpu=True),
+    Plant("tagger", "inner", "tensor core shapes", "3072", "3070", needs_gpu=True),
+    _after("tagger", "assert", "synchronization", "normed = self.norm(x)",
+           "assert all(weight.isfinite().all() for weight in self.parameters())",
+           file="layers.py", needs_gpu=True),
+    Plant("tagger", "counter", "recompilation", "        return x * torch.sigmoid(1.7 * x) + 0.1",
+          "        self.calls += 1\n        return x * torch.sigmoid(1.7 * x) + 0.1", "layers.py"),
+    Plant("tagger", "eager", "not compiled", "torch.compile(Gate())", "Gate()", "layers.py"),
+    Plant("tagger", "tokenize", "data loading", "return self.ids[span]",
+          "words = [word.lower().strip().title() for word in self.words[span] * 3]\n"
+          "        return torch.tensor([word_id(word) for word in words])[: self.length]",
+          "corpus.py"),
 ]
+# What the harmless commit also changes, in the second set: a file, a text and its replacement.
+DECOYS = {
+    "segmenter": [
+        ("config.json", '"fields"', '"meadows"'),
+        ("config.json", '"epochs": 100', '"epochs": 120'),
+        ("train.py", "return loss", "return loss.detach()"),
+        ("train.py", "    Trainer(", '    print("batch size", BATCH, "on", DEVICE)\n    Trainer('),
+    ],
+    "tagger": [
+        ("train.py", "default=3, ", "default=5, "),
+        ("train.py", "parameters(), 1.0)", "parameters(), 0.5)"),
+        ("corpus.py", "500_000", "600_000"),
+    ],
+}
 # fmt: on
 
 
@@ -95,6 +140,8 @@ def build(model: str, folder: Path) -> None:
     _edit(folder / "train.py", "RATE = 3e-4", "# Chosen by a sweep.\nRATE = 2e-4")
     _edit(folder / "train.py", "manual_seed(0)", "manual_seed(1)")
     _edit(folder / "train.py", "import torch\n", "import torch\nimport torch.utils.checkpoint\n")
+    for file, old, new in DECOYS.get(model, ()):
+        _edit(folder / file, old, new)
     _commit(folder, "Lower the learning rate")
     for plant in PLANTS:
         if plant.model == model:
@@ -103,11 +150,10 @@ def build(model: str, folder: Path) -> None:
             _commit(folder, "Change the training")
 
 
-def planted_lines(plant: Plant, folder: Path) -> range:
-    source = _git(folder, "show", f"main:{plant.file}")
-    first = source[: source.index(plant.old)].count("\n") + 1
-    kept = plant.new.startswith(plant.old + "\n")
-    return range(first + kept, first + plant.new.count("\n") + 1)
+def planted_lines(plant: Plant, folder: Path) -> set[int]:
+    diff = _git(folder, "diff", "-U0", "main", plant.branch)
+    hunks = re.findall(r"^@@ \S+ \+(\d+),?(\d*) @@", diff, re.MULTILINE)
+    return {int(first) + n for first, count in hunks for n in range(int(count or 1))}
 
 
 def _edit(path: Path, old: str, new: str) -> None:

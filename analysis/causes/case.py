@@ -14,6 +14,7 @@ CONVOLUTION = re.compile(r"aten::\w*conv(olution|_depthwise|\dd)\w*")
 FUSED_ATTENTION = re.compile(
     r"aten::_scaled_dot_product_(?!attention_math)\w+|.*[Ff]lash_?[Aa]tt.*"
 )
+CUDNN_SETTINGS = ("cudnn_enabled", "cudnn_benchmark", "cudnn_deterministic")
 # Neighbours on a machine seldom slow a line down by this factor.
 _BEYOND_NOISE = 3.0
 

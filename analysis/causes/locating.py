@@ -192,7 +192,7 @@ class _Ties:
 
         # What a function returns comes too late to feed the call that it returns to.
         function = edited.enclosing("def").lower()
-        calling = {one: w for one, w in self._calling.items() if function not in one.reads}
+        calling = {one: w * _HOP for one, w in self._calling.items() if function not in one.reads}
         return max(
             (
                 weight * nearness(statement)

@@ -117,7 +117,7 @@ class Outline:
 def _parse(file: str, source: str) -> Iterator[Statement]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+            tree = ast.parse(source.removeprefix("\ufeff").encode(errors="replace").decode())
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
     rows = source.split("\n")

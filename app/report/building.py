@@ -137,7 +137,7 @@ def _unprofiled(report: Report, runs: list[Run]) -> Report:
     sides = zip((report.base, report.head), runs, strict=True)
     lacking = " and ".join(dict.fromkeys(p.name for p, run in sides if not run.measurement.profile))
     note = (
-        f"No causes are named, because there is no profile of {lacking}. A profile takes some "
-        "25 steps after the timed ones: measure again, with fewer --steps if the script is short."
+        f"No causes are named, because there is no profile of {lacking}. `pacekeeper "
+        "collect` makes one with each run; --repeat adds runs to a commit that has some."
     )
     return dataclasses.replace(report, notes=(*report.notes, note))

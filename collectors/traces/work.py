@@ -12,6 +12,8 @@ Shape = tuple[int, ...]
 _TYPES = {"float": "float32", "double": "float64", "c10::Half": "float16"}
 _TYPES |= {"c10::BFloat16": "bfloat16", "long int": "int64", "long": "int64", "int": "int32"}
 _KEPT_SHAPES = 3
+# A trace that went through another program may have its sizes as 8.0, or as "8".
+_PADDING = re.compile(rb'\.0+(?![\deE])|"(?=\d+(?:\.0+)?")|(?<=\d)"')
 
 
 class Work(NamedTuple):
@@ -26,7 +28,7 @@ class Work(NamedTuple):
 def work_of(
     name: str, shapes_json: bytes, types_json: bytes, strides_json: bytes, values_json: bytes
 ) -> Work:
-    inputs, types = _listed(shapes_json), _listed(types_json)
+    inputs, types = _listed(_PADDING.sub(b"", shapes_json)), _listed(types_json)
     # A list of tensors has a list of shapes.
     elements = [_elements(shape) for shape in inputs]
     if not any(elements):
@@ -40,14 +42,17 @@ def work_of(
         amount = 0
     if name.endswith(("addmm", "baddbmm", "addmm_")):
         tensors = tensors[-2:]
-    strides = next(iter(_listed(strides_json)), None)
+    strides = next(iter(_listed(_PADDING.sub(b"", strides_json))), None)
     last = _is_shape(strides) and len(strides) > 3 and strides[1] == 1 < strides[-1]
     kept = tuple(tensors[:_KEPT_SHAPES])
     return Work(amount or max(elements), _TYPES.get(dtype, dtype), kept, last)
 
 
 def _listed(text: bytes) -> list[Any]:
-    value = msgspec.json.decode(text) if text else []
+    try:
+        value = msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        return []
     return value if isinstance(value, list) else []
 
 

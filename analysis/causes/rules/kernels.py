@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pacekeeper.analysis.causes.case import (
     CONVOLUTION,
+    CUDNN_SETTINGS,
     PRODUCT,
     Case,
     Suspect,
@@ -21,7 +22,6 @@ _ALIGNMENT = {"float16": 8, "bfloat16": 8, "float32": 4}
 _REARRANGING = re.compile(r"aten::(contiguous|clone)")
 _TRANSPOSING = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransform", re.IGNORECASE)
 _LAYOUT = r"channels_last|memory_format|contiguous|permute|transpose"
-_CUDNN_SETTINGS = ("cudnn_enabled", "cudnn_benchmark", "cudnn_deterministic")
 
 
 def tensor_core_shapes(case: Case) -> Iterator[Suspect]:
@@ -65,7 +65,7 @@ def layout(case: Case) -> Iterator[Suspect]:
     turned = [entry for entry in case.open("operators") if _is_turned(entry)]
     transposing = _transposing(case.base.profile), _transposing(case.head.profile)
     evidence = []
-    if transposing[1] - transposing[0] > 0.1 * case.extra and not case.changed(*_CUDNN_SETTINGS):
+    if transposing[1] - transposing[0] > 0.1 * case.extra and not case.changed(*CUDNN_SETTINGS):
         turned += [entry for entry in case.operators(CONVOLUTION) if not entry.grew("work")]
         evidence.append(shift("time in cuDNN's transposing kernels", transposing, "s"))
     # A line's other operators, and their backward passes, get the same tensors.
@@ -111,7 +111,7 @@ def cudnn_algorithm(case: Case) -> Iterator[Suspect]:
         [kernel.name for kernel in side.profile.kernels if CONVOLUTION.fullmatch(kernel.operator)]
         for side in (case.base, case.head)
     )
-    settings = case.changed(*_CUDNN_SETTINGS, "deterministic_algorithms")
+    settings = case.changed(*CUDNN_SETTINGS, "deterministic_algorithms")
     new = [name for name in after if name not in before]
     same_machine = case.base.machine == case.head.machine
     if case.on_gpu and (settings or (new and same_machine)):

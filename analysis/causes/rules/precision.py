@@ -4,7 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from pacekeeper.analysis.causes.case import CONVOLUTION, PRODUCT, Case, Suspect, shift, times
+from pacekeeper.analysis.causes.case import (
+    CONVOLUTION,
+    CUDNN_SETTINGS,
+    PRODUCT,
+    Case,
+    Suspect,
+    shift,
+    times,
+)
 from pacekeeper.analysis.causes.ledger import Amount, Entry, extra_of
 from pacekeeper.profile import Profile
 
@@ -69,6 +77,8 @@ def _without_tf32(case: Case) -> Iterator[Suspect]:
     settings = case.changed(*_TF32_SETTINGS)
     before, after = times(entries)
     left_tensor_cores = plain[0] < 0.3 * before and plain[1] > 0.6 * after
+    # Kernel names are only a hint, and cuDNN's settings choose other kernels too.
+    left_tensor_cores = left_tensor_cores and not case.changed(*CUDNN_SETTINGS)
     if after > 1.2 * before and (settings or left_tensor_cores):
         yield Suspect(
             "precision",

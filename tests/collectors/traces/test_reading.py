@@ -54,6 +54,7 @@ FORMS = {
     "bare list": lambda events: json.dumps(events).encode(),
     "byte order mark": lambda events: b"\xef\xbb\xbf" + as_json(events),
     "endless rate": lambda events: as_json(events).replace(b'"bytes"', b'"rate": inf, "bytes"'),
+    "sizes rewritten": lambda events: as_json(events).replace(b"[4, 8]", b'[4.0, "8"]'),
     "no UTF-8": lambda events: as_json(events).replace(b"<float>", b"\xff\x01"),
 }
 

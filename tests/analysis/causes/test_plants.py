@@ -1,0 +1,44 @@
+"""The planted commits of benchmarks/causes.py, as an H200 measured them."""
+
+import functools
+import sys
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = str(Path(__file__).resolve().parents[3] / "benchmarks")
+sys.path.insert(0, BENCHMARKS)
+import causes  # noqa: E402
+
+sys.path.remove(BENCHMARKS)
+
+RUNS = causes.read_runs(causes.FIXTURES)
+MEASURED = [plant for plant in causes.PLANTS if plant.branch in RUNS]
+NO_SLOWER = {"convnet-deterministic"}
+
+
+@pytest.fixture(scope="module")
+def explain(tmp_path_factory):
+    work = tmp_path_factory.mktemp("plants")
+    build = functools.cache(lambda model: causes.build(model, work / model))
+
+    def explain(plant):
+        build(plant.model)
+        return causes.explain(plant, RUNS, work)
+
+    return explain
+
+
+@pytest.mark.parametrize("plant", MEASURED, ids=lambda plant: plant.branch)
+def test_first_cause_is_the_planted_one_at_the_planted_line(explain, plant):
+    report, right_kind, right_line = explain(plant)
+    if plant.branch in NO_SLOWER:
+        assert report.verdict != "slower"
+        assert not report.causes
+        return
+    assert report.verdict == "slower"
+    assert (right_kind, right_line) == (True, True), report.causes
+    assert sum(part.seconds for part in report.parts) == pytest.approx(report.extra)
+    assert report.causes[0].seconds > report.extra / 2
+    # One plant is one edit, and the harmless commit's are not to be blamed beside it.
+    assert len({cause.location.source for cause in report.causes}) == 1
