@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pacekeeper.analysis.causes.ledger import Entry, Part, extra_of, make_ledger
+from pacekeeper.analysis.causes.ledger import Entry, Part, does_more, extra_of, make_ledger
 from pacekeeper.analysis.causes.sides import Side, match_lines
 from pacekeeper.profile import Operator
 from pacekeeper.units import quantity
@@ -68,9 +68,14 @@ class Case:
         if not suspect.only_timed:
             return False
         before, after = times(suspect.entries)
-        busier = [e for e in suspect.entries if e.line and self.lines.runs_more(e.line)]
+        busier = [e for e in suspect.entries if self._is_busier(e)]
         unmoved = extra_of(busier) < extra_of(suspect.entries) / 4
         return unmoved and (after < _BEYOND_NOISE * before or not after)
+
+    def _is_busier(self, entry: Entry) -> bool:
+        if entry.part == "operators":
+            return does_more(entry)
+        return bool(entry.line) and self.lines.runs_more(entry.line)
 
     def operators(self, *patterns: re.Pattern[str]) -> list[Entry]:
         return [e for e in self.open("operators") if any(p.fullmatch(e.name) for p in patterns)]
@@ -125,3 +130,12 @@ def shapes_of(entry: Entry) -> tuple[str, str]:
         return ", ".join("×".join(map(str, shape)) for shape in shapes)
 
     return written(entry.before.rows), written(entry.after.rows)
+
+
+def naming_new_sizes(entries: Sequence[Entry]) -> str:
+    """A pattern for the sizes that only the head's inputs have."""
+    before, after = (
+        set(re.findall(r"\d+", " ".join(shapes_of(entry)[side] for entry in entries)))
+        for side in (0, 1)
+    )
+    return "|".join(rf"(?<![\d.]){size}(?![\d.])" for size in sorted(after - before))

@@ -77,14 +77,19 @@ def find_causes(case: Case, patch: Patch | None, sure: bool = True) -> list[Caus
 
 
 def _joined(located: list[tuple[Suspect, Location]]) -> list[tuple[Suspect, Location]]:
-    """Mere slowness that leads to the same edit as another cause is part of that cause."""
+    """A vague cause that leads to the same edit as another is part of that one."""
+
+    def is_vague(suspect: Suspect) -> bool:
+        return suspect.only_timed or suspect.kind in ("slower operator", "more operators")
+
+    # Among the vague, the largest takes the others in.
     kept: list[tuple[Suspect, Location]] = []
-    for suspect, location in sorted(located, key=lambda pair: pair[0].only_timed):
+    for suspect, location in sorted(located, key=lambda pair: is_vague(pair[0])):
         edit = _edit_at(location)
         twin = next(
             (at for at, pair in enumerate(kept) if edit and _edit_at(pair[1]) == edit), None
         )
-        if twin is not None and suspect.only_timed:
+        if twin is not None and is_vague(suspect):
             first, where = kept[twin]
             kept[twin] = replace(first, entries=[*first.entries, *suspect.entries]), where
         else:
@@ -93,7 +98,7 @@ def _joined(located: list[tuple[Suspect, Location]]) -> list[tuple[Suspect, Loca
 
 
 def _edit_at(location: Location) -> Source | None:
-    return None if location.edit in (None, "untouched") else location.source
+    return location.source if location.blamed else None
 
 
 def divide(case: Case) -> list[Share]:

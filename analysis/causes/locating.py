@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from pacekeeper.analysis.causes.case import Case, Suspect
+from pacekeeper.analysis.causes.inert import edited_tokens, is_inert, renames_in
 from pacekeeper.analysis.causes.outline import Outline, Statement, names_set
 from pacekeeper.analysis.causes.patch import Edit, Patch
+from pacekeeper.analysis.causes.sides import Lines
 
 Key = TypeVar("Key")
 
@@ -22,15 +24,13 @@ _HOP = 0.85
 # The tie that makes an edit the cause. A slowdown that could be the machine's needs a closer one.
 _ENOUGH, _ENOUGH_FOR_FAINT = 1.2, 2.0
 _INERT_DISCOUNT = 0.3
+_MOST_DEPTH, _FURTHER_UP = 12, 0.8
 # A branch or a loop whose body runs as often as before has decided nothing new.
 _IDLE_HEADER_DISCOUNT = 0.15
 _MOST_EDITS = 3000
-_TOKEN = re.compile(r"\d+\.\d*(?:e-?\d+)?|\d+e-\d+|\w+|[^\w\s]")
-_FRACTION = re.compile(r"\d+\.\d*(?:e-?\d+)?|\d+e-\d+")
-_LEARNING = re.compile(r"(?<![a-z])(lr|learning|rate|decay|betas?|momentum|eps)(?![a-z])", re.I)
 _MESSAGE = re.compile(r"(print|log(ger|ging)?\.\w+)\(")
+_DOCSTRING = re.compile("r?(\"{3}|'{3})")
 _BRANCH = re.compile(r"(for|while|if|elif)\b")
-_INERT = re.compile(r"""(import|from) [\w.]+|[rf]?(\"\"\"|''')|.*\bseed\w*\W+\d+\W*$|.*_seed\(""")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Location:
     by_elimination: bool = False
     # The line that slowed down most, if that is another line.
     spent_at: Source | None = None
+    # Whether its edit is what brought the cause in. A line may also be edited to no effect.
+    blamed: bool = False
 
 
 def locate(suspect: Suspect, case: Case, patch: Patch | None) -> Location:
@@ -66,7 +68,7 @@ def locate(suspect: Suspect, case: Case, patch: Patch | None) -> Location:
         return Location(measured, "changed" if edited else "untouched" if measured else None)
     source = Source(edit.file, edit.number, edit.text or edit.old)
     same = measured and (measured.file, measured.line) == (source.file, source.line)
-    return Location(source, edit.kind, not certain, None if same else measured)
+    return Location(source, edit.kind, not certain, None if same else measured, blamed=True)
 
 
 def _measured_lines(suspect: Suspect, case: Case) -> dict[int, float]:
@@ -100,17 +102,6 @@ def _best_edit(
     return best if together else None, False
 
 
-def _edited_tokens(edit: Edit) -> list[str]:
-    return list(set(_TOKEN.findall(edit.text)) ^ set(_TOKEN.findall(edit.old)))
-
-
-def _tunes_learning(edit: Edit) -> bool:
-    """Whether it only swaps a learning rate or the like for another. A zero may be a switch."""
-    tokens = _edited_tokens(edit)
-    fractions = bool(tokens) and all(_FRACTION.fullmatch(one) and float(one) for one in tokens)
-    return fractions and bool(_LEARNING.search(edit.text))
-
-
 class _Ties:
     def __init__(
         self, suspect: Suspect, case: Case, patch: Patch, weights: dict[int, float]
@@ -125,14 +116,12 @@ class _Ties:
         self._discount = _SETTING_DISCOUNT if suspect.is_setting else 1.0
         self._exact = {(lines[at].file, lines[at].number): w for at, w in weights.items()}
         statements = {at: self._outline.at(v.file, v.number, v.text) for at, v in lines.items()}
+        self._renames = renames_in(patch.edits[:_MOST_EDITS])
         self._ran = set(statements.values())
         self._compiled = bool(case.setting("compiled_graphs")[1])
         # By how much of the cause they hold, lead to, or decide about.
         self._spending = _heaviest((statements[at], weight) for at, weight in weights.items())
-        callers, calling = dict(weights), []
-        for nearness in (1.0, 0.8, 0.6):
-            callers = _heaviest((c, w) for at, w in callers.items() for c in lines[at].callers)
-            calling += [(at, weight * nearness) for at, weight in callers.items()]
+        calling = _callers(weights, case.lines).items()
         self._calling = _heaviest((statements[at], weight) for at, weight in calling)
         self._governing = _heaviest(
             (header, weight * (_IDLE_HEADER_DISCOUNT if self._is_idle(header, at, case) else 1))
@@ -146,24 +135,23 @@ class _Ties:
         return bool(_BRANCH.match(header.text)) and not case.lines.runs_more(at)
 
     def spent_at(self, edit: Edit) -> float:
-        if edit.kind == "removed":
+        if edit.kind == "removed" or self.is_inert(edit):
             return 0.0
         statement = self._outline.at(edit.file, edit.number, edit.text)
         in_statement = 0.9 * self._spending.get(statement, 0.0)
         return max(self._exact.get((edit.file, edit.number), 0.0), in_statement)
 
     def is_inert(self, edit: Edit) -> bool:
-        """Imports, seeds, learning rates and messages at the start seldom change a step's time."""
         statement = self._outline.at(edit.file, edit.number, edit.text)
-        if _MESSAGE.match(statement.text if edit.text else edit.old):
+        whole = statement.text if edit.text else edit.old
+        if _MESSAGE.match(whole):
+            # One that is not among the timed lines was printed at the start.
             return not (statement in self._ran or self._compiled)
-        return (
-            edit.text == edit.old
-            or _tunes_learning(edit)
-            or bool(_INERT.match(edit.text or edit.old))
-        )
+        return bool(_DOCSTRING.match(whole)) or is_inert(edit, self._renames)
 
     def score(self, edit: Edit) -> float:
+        if not edited_tokens(edit) and is_inert(edit, set()):
+            return 0.0
         statement = self._outline.at(edit.file, edit.number, edit.text)
         if edit.kind == "removed":
             statement = Statement(edit.file, range(0), edit.old, statement.within)
@@ -177,7 +165,6 @@ class _Ties:
         reached = self._outline.reached_from(statement, names)
         fed = self._feeding(names, reached, statement)
         score = self._discount * max(measured, _FEEDS * fed) + self._hint(edit, statement, reached)
-        # A line that was only moved or indented still shows where the time went.
         return (
             score
             * (_INERT_DISCOUNT if self.is_inert(edit) else 1.0)
@@ -207,7 +194,7 @@ class _Ties:
         def defined_with_clue(inner: Statement) -> bool:
             return any(self._clue.search(one.text) for one in inner.within if one.is_definition)
 
-        if any(map(self._clue.search, _edited_tokens(edit))):
+        if any(map(self._clue.search, edited_tokens(edit))):
             return _CLUE_EDITED
         if self._clue.search(f"{statement.text} {edit.old}"):
             return _CLUE_NEARBY + 0.5
@@ -218,6 +205,20 @@ class _Ties:
             _FEEDS_CLUE / (hop + 1) for user, hop in reached.items() if defined_with_clue(user)
         ]
         return max(hints, default=0.0)
+
+
+def _callers(weights: dict[int, float], lines: Lines) -> dict[int, float]:
+    """A caller that runs more often than it did is as close as the line itself, however far up."""
+    found: dict[int, float] = {}
+    latest = weights
+    for depth in range(_MOST_DEPTH):
+        latest = _heaviest(
+            (caller, weight * (_FURTHER_UP if depth and not lines.runs_more(caller) else 1))
+            for at, weight in latest.items()
+            for caller in lines.after[at].callers
+        )
+        found = _heaviest([*found.items(), *latest.items()])
+    return found
 
 
 def _heaviest(pairs: Iterable[tuple[Key, float]]) -> dict[Key, float]:

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from pacekeeper.analysis.causes.patch import without_comment
+
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _SET = re.compile(
     r"""([A-Za-z_]\w*)["']?\]?\s*(?:[-+*/]?=(?!=)|:)|--([\w-]+)|\b(?:def|class) (\w+)"""
@@ -133,7 +135,7 @@ def _parse(file: str, source: str) -> Iterator[Statement]:
             first = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
             starts = [getattr(child, "lineno", node.lineno + 1) for child in inner]
             last = max(first, min(starts) - 1) if starts else node.end_lineno or first
-            text = " ".join(row.strip() for row in rows[first - 1 : last])
+            text = " ".join(without_comment(row.strip()) for row in rows[first - 1 : last])
             statement = Statement(
                 file, range(first, last + 1), text, within, frozenset(_targets(node)) - _COMMON
             )

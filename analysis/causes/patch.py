@@ -7,6 +7,8 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@")
+# A comment, where no string is open before it.
+_COMMENTED = re.compile(r"""((?:[^'"#]|"[^"]*"|'[^']*')*+)#.*""")
 # Pairing a hunk's old and new lines takes the product of their numbers.
 _MOST_PAIRS = 2500
 
@@ -47,6 +49,11 @@ def edits_in(file: str, diff: str) -> Iterator[Edit]:
             yield Edit(file, number, text, old[replaced[number]] if number in replaced else "")
         gone = set(range(len(old))) - set(replaced.values())
         yield from (Edit(file, first, "", old[position]) for position in sorted(gone))
+
+
+def without_comment(text: str) -> str:
+    commented = _COMMENTED.fullmatch(text)
+    return commented[1].rstrip() if commented else text
 
 
 def _is_code(text: str) -> bool:

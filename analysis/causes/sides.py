@@ -1,9 +1,10 @@
 """The two sides of a comparison, and which of their lines are the same."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 
+from pacekeeper.analysis.causes.patch import without_comment
 from pacekeeper.profile import Line, Profile
 from pacekeeper.run import Environment, Machine, Workload
 
@@ -49,14 +50,18 @@ class Lines:
 def match_lines(base: Profile, head: Profile) -> Lines:
     """By their text, since numbers move. It needs no diff, so it works without the repository."""
     pairs = {0: 0}
+    base_lines, head_lines = (
+        [replace(line, text=without_comment(line.text)) for line in side.lines]
+        for side in (base, head)
+    )
 
     def pair_up(*parts: str) -> None:
         waiting: dict[object, list[int]] = defaultdict(list)
         taken = set(pairs.values())
-        for at, line in _in_file_order(head):
+        for at, line in _in_file_order(head_lines):
             if at not in taken:
                 waiting[tuple(getattr(line, part) for part in parts)].append(at)
-        for at, line in _in_file_order(base):
+        for at, line in _in_file_order(base_lines):
             twins = waiting[tuple(getattr(line, part) for part in parts)]
             if at not in pairs and twins:
                 pairs[at] = twins.pop(0)
@@ -69,8 +74,8 @@ def match_lines(base: Profile, head: Profile) -> Lines:
     taken = set(pairs.values())
     likeness = [
         (SequenceMatcher(None, old.text, new.text).ratio(), at, twin)
-        for at, old in enumerate(base.lines)
-        for twin, new in enumerate(head.lines)
+        for at, old in enumerate(base_lines)
+        for twin, new in enumerate(head_lines)
         if at not in pairs and twin not in taken and old.text
         if (old.file, old.function) == (new.file, new.function)
     ]
@@ -82,5 +87,5 @@ def match_lines(base: Profile, head: Profile) -> Lines:
     return Lines(dict(zip(of_base, base.lines, strict=True)), dict(enumerate(head.lines)), of_base)
 
 
-def _in_file_order(profile: Profile) -> list[tuple[int, Line]]:
-    return sorted(enumerate(profile.lines), key=lambda item: (item[1].file, item[1].number))
+def _in_file_order(lines: list[Line]) -> list[tuple[int, Line]]:
+    return sorted(enumerate(lines), key=lambda item: (item[1].file, item[1].number))

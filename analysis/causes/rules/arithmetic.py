@@ -1,6 +1,5 @@
 """More arithmetic: a larger model, further passes, or a forward pass that is repeated."""
 
-import re
 from collections.abc import Iterator
 
 from pacekeeper.analysis.causes.case import (
@@ -10,11 +9,12 @@ from pacekeeper.analysis.causes.case import (
     Case,
     Suspect,
     largest,
+    naming_new_sizes,
     shapes_of,
     shift,
     times,
 )
-from pacekeeper.analysis.causes.ledger import Entry, totals
+from pacekeeper.analysis.causes.ledger import totals
 from pacekeeper.analysis.differences import workload_differences
 
 _SIZES = r"hidden|width|depth|layers?|dim|d_model|embd|channels|heads?|ratio|size|len|kernel"
@@ -64,14 +64,8 @@ def more_arithmetic(case: Case) -> Iterator[Suspect]:
         [*grown, *gone, *case.open("python", at=busier)],
         [*evidence, *resized],
         "If the larger model or the further pass is meant, this is its price.",
-        clue="|".join([*_new_sizes(heavy), *([_SIZES] if resized or old != new else [])]),
+        clue="|".join(
+            filter(None, [naming_new_sizes(heavy), _SIZES * bool(resized or old != new)])
+        ),
         is_setting=bool(resized),
     )
-
-
-def _new_sizes(entries: list[Entry]) -> list[str]:
-    before, after = (
-        set(re.findall(r"\d+", " ".join(shapes_of(entry)[side] for entry in entries)))
-        for side in (0, 1)
-    )
-    return [rf"(?<![\d.]){size}(?![\d.])" for size in sorted(after - before)]

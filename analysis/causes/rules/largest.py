@@ -4,7 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pacekeeper.analysis.causes.case import Case, Suspect, largest, shapes_of, shift, times
+from pacekeeper.analysis.causes.case import (
+    Case,
+    Suspect,
+    largest,
+    naming_new_sizes,
+    shapes_of,
+    shift,
+    times,
+)
 from pacekeeper.analysis.causes.ledger import CLEAR_GROWTH, Entry, does_more, extra_of, totals
 
 # So many further calls, each shorter than this in seconds, come from a loop over small tensors.
@@ -45,14 +53,20 @@ def _about_operators(entries: list[Entry], python: list[Entry]) -> Suspect:
     top, calls = largest(entries), totals(entries, "count")
     evidence = [shift(f"time of {top.name}", times([top]), "s")]
     old, new = shapes_of(top)
-    if old and new and old != new:
+    reshaped = bool(old and new and old != new)
+    if reshaped:
         evidence.append(f"its inputs {old} → {new}")
     more = extra_of(filter(does_more, entries)) > extra_of(entries) / 2
+    if reshaped and not more:
+        summary = f"{top.name} takes longer on inputs of another shape"
+        return Suspect("slower operator", summary, entries, evidence, clue=naming_new_sizes([top]))
     if not more:
         kind, summary = "slower operator", f"{top.name} takes longer for the same calls"
         return Suspect(kind, summary, entries, evidence, blames_code=False, only_timed=True)
     evidence.append(shift("calls a step", calls))
-    clue = _naming_new_operators(entries)
+    clue = "|".join(
+        filter(None, [_naming_new_operators(entries), naming_new_sizes([top] if reshaped else [])])
+    )
     added = calls[1] - calls[0]
     if added >= _MANY and extra_of(entries) < added * _SMALL:
         summary = f"Many more small operators run, {top.name} above all"

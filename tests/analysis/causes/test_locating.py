@@ -131,6 +131,20 @@ def test_cause_is_traced_past_harmless_edits(explain, edit, before, after, kind)
     assert edit[1] in edited(edit)[source.file].splitlines()[source.line - 1]
 
 
+@pytest.mark.parametrize(
+    "cosmetic",
+    [
+        [("time.sleep(PAUSE)", "time.sleep( PAUSE )  # Be kind.")],
+        [("PAUSE = ", "REST = "), ("(PAUSE)", "(REST)")],
+    ],
+    ids=["layout and comment", "renaming"],
+)
+def test_cosmetic_edit_of_the_costly_line_yields_to_the_setting(explain, cosmetic):
+    edits = [*cosmetic, ("report_every: 1000", "report_every: 10")]
+    (cause,) = explain(edits, {"sleep": 50, "reports": 0.001}, sleep=50, reports=0.1)
+    assert cause.location.source.text == "report_every: 10"
+
+
 def test_removed_line_is_named_with_its_text(explain):
     removal = ("model = speed_up(model)\n", "")
     (cause,) = explain([*HARMLESS, removal], operator="aten::erf", computing=9)
@@ -141,6 +155,11 @@ def test_removed_line_is_named_with_its_text(explain):
 def test_slowness_that_no_edit_leads_to_blames_none(explain, edits):
     (cause,) = explain(edits, sleep=2.5)
     assert (cause.location.edit, cause.location.source.text) == ("untouched", "time.sleep(PAUSE)")
+
+
+def test_line_that_gained_a_comment_is_no_new_line(explain):
+    comment = ("sleep(PAUSE)", "sleep(PAUSE)  # The service takes only so many calls in a second.")
+    assert explain([comment], sleep=2, sure=False) == []
 
 
 def test_faint_slowness_is_left_out_beside_a_firm_cause_and_where_unsure(explain):
