@@ -33,6 +33,8 @@ class OptimizerTimer(StepTimer):
     Optimizers are known by their ids, since a reference would keep their memory from being freed.
     """
 
+    # What every step touches lies together.
+    __slots__ = ("_count", "_next_read", "_quick_mark", "_steady")
     _explicit = False
 
     def __init__(self) -> None:
@@ -63,7 +65,7 @@ class OptimizerTimer(StepTimer):
         os.register_at_fork(after_in_child=self._forked)
 
     def _make_hook(self) -> Any:
-        tally, note, keep = self._tally, self._tally.log.append, self._marks.append
+        note, keep = self._tally.log.append, self._marks.append
 
         def after_step(optimizer: Any, args: Any = None, kwargs: Any = None) -> None:
             try:
@@ -71,7 +73,6 @@ class OptimizerTimer(StepTimer):
                     # `_boundary`, written out to save a call.
                     keep(self._quick_mark())
                     note(STEP)
-                    tally.forwarded = False
                     self._count += 1
                     if self._count >= self._next_read:
                         self._catch_up()
@@ -142,7 +143,6 @@ class OptimizerTimer(StepTimer):
             # One look is enough, unless it fell on an evaluation or a compilation.
             disturbed = self._compiled_in_step == self._count or EVALUATION in log.copy()
             look = not self._end_discovery(self._discovery) and disturbed
-        self._tally.forwarded = False
         if self._pid:
             # Compiled code would notice a change of `backward`, and compile again.
             compiled = counters["stats"]["unique_graphs"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -42,9 +42,10 @@ class Tally:
         self._has_samples = self._has_tokens = False
         # Most steps are like the one before.
         self._latest: tuple[Any, tuple[Any, ...]] = None, ()
-        # Whether this step has had a training forward, and whether its backward goes unwatched.
-        self.forwarded = self.plain = False
-        self._may_be_plain, self._reads_plain = True, False
+        # Whether backward passes go unwatched now, and whether they did in the step being read.
+        self._plain = self._reads_plain = False
+        self._forwards_before = 1
+        self._may_be_plain = True
         self._backward = torch.autograd.backward
         self._watch_backward()
         self._watched_backward = torch.autograd.backward
@@ -55,23 +56,23 @@ class Tally:
     def follow(self, lead: Call, counts_samples: bool) -> None:
         if self._followed:
             self._followed.let_go()
-        self.watch_again()
+        self._watch_again()
         self.lead = lead._replace(module=None)
         self._has_samples = counts_samples and lead.batch.samples is not None
         self._has_tokens = lead.batch.tokens is not None
         self._latest = None, ()
-        self._followed = _Forward(lead, self)
+        self._followed = _Forward(lead, self.log.append)
 
     def end_step(self, may_spare: bool) -> None:
         """After a step of one forward and one backward, the forward may stand for both.
 
-        That takes one watcher out of each step's way, until a step has a second forward.
+        That takes one watcher out of each step's way, until a step is read that has several.
         """
         spare = may_spare and self._may_be_plain and self._one_of_each()
         self.log.append(STEP)
         if spare and torch.autograd.backward is self._watched_backward:
             torch.autograd.backward = self._backward
-            self.plain, self._may_be_plain = True, False
+            self._plain, self._may_be_plain = True, False
             self.log.append(PLAIN)
 
     def _one_of_each(self) -> bool:
@@ -80,9 +81,9 @@ class Tally:
         kinds = [tuple if isinstance(event, tuple) else event for event in events]
         return kinds == [BACKWARD_END, BACKWARD, tuple]
 
-    def watch_again(self) -> None:
-        if self.plain and torch.autograd.backward is self._backward:
-            torch.autograd.backward, self.plain = self._watched_backward, False
+    def _watch_again(self) -> None:
+        if self._plain and torch.autograd.backward is self._backward:
+            torch.autograd.backward, self._plain = self._watched_backward, False
             self.log.append(WATCHED)
 
     def take(self) -> tuple[Any, ...]:
@@ -91,6 +92,13 @@ class Tally:
         if events != self._latest[0]:
             before, counts = self._reads_plain, self._count(self._with_backwards(events))
             self._latest = events if before == self._reads_plain else None, counts
+            forwards = sum(isinstance(event, tuple) for event in events)
+            if self._reads_plain and forwards > 1:
+                self._watch_again()
+                # Accumulation stays; an evaluation that kept its gradients does not.
+                if forwards != self._forwards_before:
+                    self._latest = None, (None, None, None, *counts[3:])
+            self._forwards_before = forwards
         return self._latest[1]
 
     def _with_backwards(self, events: tuple[Any, ...]) -> Iterator[Any]:
@@ -222,12 +230,11 @@ class _Forward:
     Unlike a hook it costs other modules nothing, and stays out of compiled graphs and saved models.
     """
 
-    __slots__ = ("_compiled", "_module", "_note", "_place", "_tally", "_training")
+    __slots__ = ("_compiled", "_module", "_note", "_place", "_training")
 
-    def __init__(self, lead: Call, tally: Tally) -> None:
+    def __init__(self, lead: Call, note: Callable[[Any], None]) -> None:
         self._module: Any = weakref.ref(lead.module)
-        self._training, self._place, self._note = lead.training, lead.place, tally.log.append
-        self._tally = tally
+        self._training, self._place, self._note = lead.training, lead.place, note
         self._compiled = vars(lead.module).get("_compiled_call_impl")
         vars(lead.module)["_compiled_call_impl"] = self
 
@@ -243,10 +250,6 @@ class _Forward:
         elif not _is_grad_enabled() or module.training != self._training:
             self._note(EVALUATION)
         else:
-            tally = self._tally
-            if tally.forwarded and tally.plain:
-                tally.watch_again()
-            tally.forwarded = True
             tensor = args[0] if self._place == 0 and args else kwargs.get(self._place)
             if type(tensor) is _Tensor:
                 self._note(tensor.shape)

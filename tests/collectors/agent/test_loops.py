@@ -121,8 +121,8 @@ def test_smaller_last_batch_is_counted_as_it_is(cpu):
 
 def test_accumulation_that_begins_later_is_counted(cpu):
     steps = cpu.measured("accumulation_grows").steps
-    assert steps.minibatches[2:] == (1,) * 7 + (3,) * 7 + (1,) * 7
-    assert steps.samples[2:] == (8,) * 7 + (24,) * 7 + (8,) * 7
+    assert steps.minibatches[2:] == (1,) * 7 + (None,) + (3,) * 6 + (1,) * 7
+    assert steps.samples[2:] == (8,) * 7 + (None,) + (24,) * 6 + (8,) * 7
 
 
 def test_evaluation_and_checkpoint_are_no_samples_and_shown_apart(cpu):
