@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from pacekeeper.analysis.causes.case import Case, Suspect
 from pacekeeper.analysis.causes.inert import edited_tokens, is_inert, renames_in
+from pacekeeper.analysis.causes.ledger import extra_of
 from pacekeeper.analysis.causes.outline import Outline, Statement, names_set
 from pacekeeper.analysis.causes.patch import Edit, Patch
 from pacekeeper.analysis.causes.sides import Lines
@@ -28,6 +29,7 @@ _MOST_DEPTH, _FURTHER_UP = 12, 0.8
 # A branch or a loop whose body runs as often as before has decided nothing new.
 _IDLE_HEADER_DISCOUNT = 0.15
 _MOST_EDITS = 3000
+_LEAST_SPENT = 0.05
 _MESSAGE = re.compile(r"(print|log(ger|ging)?\.\w+)\(")
 _DOCSTRING = re.compile("r?(\"{3}|'{3})")
 _BRANCH = re.compile(r"(for|while|if|elif)\b")
@@ -68,7 +70,10 @@ def locate(suspect: Suspect, case: Case, patch: Patch | None) -> Location:
         return Location(measured, "changed" if edited else "untouched" if measured else None)
     source = Source(edit.file, edit.number, edit.text or edit.old)
     same = measured and (measured.file, measured.line) == (source.file, source.line)
-    return Location(source, edit.kind, not certain, None if same else measured, blamed=True)
+    # A rule may also name lines that show the cause and take none of its time.
+    spent = extra_of(entry for entry in suspect.entries if entry.line == costliest)
+    slowed = not same and spent > _LEAST_SPENT * extra_of(suspect.entries)
+    return Location(source, edit.kind, not certain, measured if slowed else None, blamed=True)
 
 
 def _measured_lines(suspect: Suspect, case: Case) -> dict[int, float]:

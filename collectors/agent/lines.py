@@ -23,7 +23,7 @@ _ACTIVITIES = {
 # Their time goes to the line that holds them, which spares two events for each item.
 _EXPRESSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 # No operator fits in less, so shorter stretches need no mark of their own.
-_SHORTEST_MARK_NS = 4_000
+_SHORTEST_MARK_NS = 1_200
 _MOST_MARKS = 200_000
 _MOST_CALLEES = 8
 # A line that runs or calls this often in a step takes the time of its whole loop, since following
