@@ -7,6 +7,7 @@ from statistics import median
 
 from pacekeeper.run import Params, Run, Scalar
 
+_TIMES = ("step_time", "minibatch_time")
 _Key = tuple[str, tuple[tuple[str, Scalar], ...], str, str]
 
 
@@ -39,7 +40,10 @@ def shared_figures(base: Sequence[Run], head: Sequence[Run]) -> list[FigurePair]
 def _values(runs: Sequence[Run]) -> dict[_Key, list[float]]:
     values: dict[_Key, list[float]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.kind, run.probe)):
+        rated = [r.params for r in run.measurement.results if r.metric == "throughput"]
         for result in run.measurement.results:
-            params = tuple(sorted(result.params.items()))
-            values[run.probe, params, result.metric, result.unit].append(result.value)
+            # A standard probe's batch is fixed, so its times only repeat its throughput.
+            if not (run.kind == "standard" and result.metric in _TIMES and result.params in rated):
+                params = tuple(sorted(result.params.items()))
+                values[run.probe, params, result.metric, result.unit].append(result.value)
     return values

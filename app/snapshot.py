@@ -84,6 +84,10 @@ class Snapshot:
     def price(self, machine: str) -> float | None:
         return self.config.machines.get(machine, config.MachineConfig()).price_per_hour
 
+    @property
+    def has_prices(self) -> bool:
+        return any(self.price(machine) is not None for machine in self.machines)
+
     def cost(self, finding: Finding) -> Cost | None:
         name = finding.change.series.machine
         return cost_of(finding.change, self.machines[name].machine, self.price(name))

@@ -1,8 +1,10 @@
 """Time each page of the dashboard on a large store, beside a Streamlit page with one small chart.
 
-The store is made up, and goes through the real journal: each commit has a run with 99 series, and
-a training run with 50 steps. A page is timed in a fresh tab of Chromium, from asking for it
-until its last element and all its charts are there. Pages and the baseline take turns.
+The store is made up, and goes through the real journal: each commit has a run with 98 series, a
+training run with 50 steps and a copy, and two machines have a report. A page is timed in a fresh
+tab of Chromium, from asking for it until its last element and all its charts are there. Pages and
+the baseline take turns. The CPU time is that of the tab's main thread, which a busy machine
+disturbs less.
 """
 
 import argparse
@@ -23,9 +25,11 @@ import numpy as np
 from changes import made_up_values, runs_at, sha_of
 from playwright.sync_api import BrowserContext, sync_playwright
 
+from pacekeeper.collectors.references import known_references
 from pacekeeper.history import Sighting
-from pacekeeper.run import Result, Run, Steps
+from pacekeeper.run import Environment, Measurement, Result, Run, Steps
 from pacekeeper.storage.journal import Journal
+from pacekeeper.units import METRICS
 
 BASELINE = """
 import altair as alt, pandas as pd, streamlit as st
@@ -37,7 +41,7 @@ st.text("The end")
 PAGES = {
     "overview": "Every series",
     "trends&probe=train": "in this range",
-    "diff": "from base to head",
+    "diff&probe=train": "from base to head",
     "run": "100 packages",
     "machines": "Weak scaling",
 }
@@ -49,7 +53,7 @@ STEPS = 50
 
 
 def runs_of(index: int, values: list[float]) -> list[Run]:
-    (suite,) = runs_at(index, values[1:], "collected")
+    (suite,) = runs_at(index, values[2:], "collected")
     times = (*(0.02 * values[0] * np.random.default_rng(index).lognormal(0, 0.02, STEPS)).tolist(),)
     results = (
         Result("throughput", "samples/s", 8 * STEPS / sum(times)),
@@ -58,9 +62,30 @@ def runs_of(index: int, values: list[float]) -> list[Run]:
     counts = (8,) * STEPS, (None,) * STEPS, (1,) * STEPS
     steps = Steps((*range(STEPS),), times, *counts, ("timed",) * STEPS, "cuda")
     found = dataclasses.replace(suite.measurement, results=results, steps=steps)
+    copy = Measurement((Result("bandwidth", "B/s", 5e10 * values[1], (), {"bytes": 2**28}),))
     later = suite.started.replace(second=1)
-    own = {"id": f"{index:08x}ffffffff", "probe": "train", "started": later, "measurement": found}
-    return [suite, dataclasses.replace(suite, **own)]
+    return [
+        suite,
+        dataclasses.replace(
+            suite, id=f"{index}-t", probe="train", started=later, measurement=found
+        ),
+        dataclasses.replace(
+            suite, id=f"{index}-m", probe="memcpy", kind="standard", measurement=copy
+        ),
+    ]
+
+
+def add_reports(store: Path) -> None:
+    for number, reference in enumerate(known_references(store)[:2]):
+        for probe in {figure.probe for figure in reference.figures}:
+            results = tuple(
+                Result(f.metric, METRICS[f.metric].unit, f.value, (), f.params)
+                for f in reference.figures
+                if f.probe == probe
+            )
+            found = Measurement(results, environment=Environment(gpu={"name": reference.hardware}))
+            about = probe, "standard", "", "d", None, reference.machine, datetime.now(UTC)
+            Journal(store).add_run(Run(f"{number}-{probe}", *about, 1, found))
 
 
 def add_commits(store: Path, indices: range, values: list[list[float]]) -> None:
@@ -89,12 +114,16 @@ def serving(command: list[str], folder: Path) -> Iterator[tuple[str, int]]:
             server.terminate()
 
 
-def seconds_to_draw(context: BrowserContext, address: str, text: str) -> float:
+def seconds_to_draw(context: BrowserContext, address: str, text: str) -> tuple[float, float]:
+    """On the clock, and of the CPU."""
     with context.new_page() as page:
+        tools = context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         began = time.perf_counter()
         page.goto(address)
         page.wait_for_function(DRAWN, arg=text, timeout=600_000, polling=25)
-        return time.perf_counter() - began
+        wall, metrics = time.perf_counter() - began, tools.send("Performance.getMetrics")["metrics"]
+        return wall, next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
 
 def peak_memory(pid: int) -> str:
@@ -105,15 +134,16 @@ def peak_memory(pid: int) -> str:
 def measure(context: BrowserContext, baseline: str, ours: str, rounds: int) -> None:
     cases = {"baseline": (baseline, "The end")}
     cases |= {page.split("&")[0]: (f"{ours}/?page={page}", text) for page, text in PAGES.items()}
-    times: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(rounds + 1):
-        for name, case in cases.items():
-            times[name].append(seconds_to_draw(context, *case))
-    usual = statistics.median(times["baseline"][1:])
-    print("| Page | First visit (s) | Later, median (s) | Over the baseline |\n|---|---|---|---|")
-    for name, (first, *later) in times.items():
-        median = statistics.median(later)
-        print(f"| {name} | {first:.2f} | {median:.2f} | {median / usual:.2f} |", flush=True)
+    turns = [
+        [seconds_to_draw(context, *case) for case in cases.values()] for _ in range(rounds + 1)
+    ]
+    first, later = np.array(turns[0]), np.array(turns[1:])
+    seconds, ratios = np.median(later, axis=0), np.median(later / later[:, :1], axis=0)
+    print("| Page | First visit (s) | Later (s) | Over the baseline | The same in CPU time |")
+    print("| --- | --- | --- | --- | --- |")
+    for n, name in enumerate(cases):
+        figures = first[n, 0], seconds[n, 0], *ratios[n]
+        print(f"| {name} | {' | '.join(f'{figure:.2f}' for figure in figures)} |", flush=True)
 
 
 def main() -> None:
@@ -131,15 +161,16 @@ def main() -> None:
         folder = Path(name)
         (folder / "baseline.py").write_text(BASELINE)
         add_commits(folder / "store", range(args.commits), values)
+        add_reports(folder / "store")
         browser = driver.chromium.launch(executable_path=program)
         context = browser.new_context(viewport={"width": 1280, "height": 900})
         with serving(plain, folder) as (baseline, _), serving(dashboard, folder) as (ours, pid):
-            start = seconds_to_draw(context, ours, PAGES["overview"])
+            start, _ = seconds_to_draw(context, ours, PAGES["overview"])
             print(f"The first page, with only the journal: {start:.1f} s, {peak_memory(pid)}")
             measure(context, baseline, ours, args.rounds)
             for count in range(args.commits + 1, args.commits + 4):
                 add_commits(folder / "store", range(count - 1, count), values)
-                shown = seconds_to_draw(context, ours, f"{count:,} measured commits")
+                shown, _ = seconds_to_draw(context, ours, f"{count:,} measured commits")
                 print(f"A new commit shows after {shown:.1f} s")
             print(f"The server's peak: {peak_memory(pid)}")
 

@@ -15,7 +15,7 @@ from pacekeeper.app.dashboard.views.tables import Table
 from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.app.terminal import plain
 
-_LISTED_COMMITS = 300
+_LISTED_COMMITS = 100
 _SUBJECT_WIDTH = 60
 
 
@@ -31,7 +31,7 @@ def table(
     title: Content, rows: Table, most: int | None = None, key: str = "", heading: str = "h3"
 ) -> None:
     """The download has every row."""
-    with st.container(gap=None):
+    with st.container(key=f"table-{rows.name}{key}"):
         titled(tag(heading, title), rows.name + key, rows.csv)
         html(rows.html(most))
 
@@ -45,7 +45,8 @@ def titled(title: Content, name: str, csv: Callable[[], bytes]) -> None:
 
 
 def asked(parameter: str) -> str | None:
-    return st.query_params.get(parameter) or None
+    # git cannot be handed a null character.
+    return st.query_params.get(parameter, "").replace("\0", "") or None
 
 
 def choose(

@@ -107,7 +107,7 @@ def _trends(snapshot: Snapshot, links: _Anchors) -> Markup:
 
 
 def _chart(spec: Spec) -> Markup:
-    *under, columns = spec["layer"]
+    *under, columns = (each | {"mark": each["mark"] | {"clip": True}} for each in spec["layer"])
     sized = {"width": "container", "autosize": {"type": "fit", "contains": "padding"}}
     spec = spec | sized | {"layer": [*under, columns | {"params": [_ZOOM]}]}
     text = json.dumps(spec, separators=(",", ":")).replace("<", "\\u003c")

@@ -14,8 +14,8 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import repository_root
 from pacekeeper.storage.journal import Journal
 
-# A snapshot of a million points takes some hundred megabytes.
-_MOST_BRANCHES = 2
+# A snapshot of a million points is large. Beyond this many, one is kept only while it is in use.
+_KEPT_BRANCHES, _IN_USE = 2, 10.0
 # A page waits this long for a newer snapshot, and then draws the one that there is.
 _PATIENCE = 0.5
 # The journal is listed no more often than this, however many pages are open.
@@ -29,6 +29,12 @@ class _Reading:
     latest: Future[Snapshot]
     earlier: Snapshot | None
     began: float = field(default_factory=time.monotonic)
+    used: float = 0.0
+
+    def shown(self) -> Snapshot | None:
+        if not self.latest.done():
+            return self.earlier
+        return None if self.latest.exception() else self.latest.result()
 
 
 class Readings:
@@ -65,21 +71,28 @@ class Readings:
 
     def _current(self, branch: str | None) -> _Reading:
         with self._lock:
+            if branch == self._usual_branch():
+                branch = None
             state, reading = self._look(), self._by_branch.pop(branch, None)
             if reading is None:
                 reading = _Reading(state, self._start(branch), None)
             elif reading.latest.done():
-                failed = reading.latest.exception() is not None
-                reading.earlier = None
+                reading.earlier, earlier = None, reading.shown()
                 # An error may pass by itself, as when the database was busy.
-                retry = failed and time.monotonic() - reading.began > _RETRY_AFTER
+                retry = not earlier and time.monotonic() - reading.began > _RETRY_AFTER
                 if retry or reading.state != state:
-                    earlier = None if failed else reading.latest.result()
                     reading = _Reading(state, self._start(branch), earlier)
-            self._by_branch[branch] = reading
-            for stale in list(self._by_branch)[:-_MOST_BRANCHES]:
-                del self._by_branch[stale]
+            reading.used, self._by_branch[branch] = time.monotonic(), reading
+            for name, other in list(self._by_branch.items())[:-_KEPT_BRANCHES]:
+                if name and other.latest.done() and reading.used - other.used > _IN_USE:
+                    del self._by_branch[name]
             return reading
+
+    def _usual_branch(self) -> str | None:
+        """The one that is shown without a choice, so that choosing it reads nothing twice."""
+        reading = self._by_branch.get(None)
+        snapshot = reading.shown() if reading else None
+        return snapshot.overview.branch if snapshot else None
 
     def _look(self) -> int:
         if time.monotonic() - self._looked >= _LOOK_EVERY:

@@ -139,6 +139,9 @@ def team(tmp_path_factory):
     side = made_up_commit(99)
     twins = [made_up_run(c, {"throughput": 1600.0}, CLUSTER, probe="twin") for c in commits]
     store_line(project.store, commits, [*history(commits), *twins, training_run(side, 0.02, 0)])
+    for rank in (0, 1):
+        run = made_up_run(None, {"step_time": 1 + rank}, params={"world_size": 2, "rank": rank})
+        Journal(project.store).add_run(run)
     topic = Sighting("topic", START, (side.sha, project.shas[1]), True, False)
     Journal(project.store).add_sighting(topic)
     with serving(project, "dashboard", "--allow-host", "perf.example.invalid") as project.server:
@@ -171,7 +174,7 @@ def test_overview_leads_to_the_diff_the_line_and_the_run(context, team):
         expect(card).to_contain_text("500 more hours, or 1,300 at 2.5 an hour")
         expect(page.get_by_text("against a floor of 80%")).to_be_visible()
         expect(page.get_by_text(f"crash: ValueError: {NASTY_SUBJECT}")).to_have_count(2)
-        expect(page.locator(".tile img")).to_have_count(10)
+        expect(page.locator(".tile .spark")).to_have_count(10)
         with page.expect_download() as download:
             page.get_by_role("button", name="CSV").first.click()
         rows = list(csv.reader(download.value.path().read_text("utf-8-sig").splitlines()))
@@ -261,13 +264,14 @@ def test_triage_outlasts_a_reload_and_can_be_taken_back(context, team):
     assert states == [{"state": "accepted"}, {"state": "open"}]
 
 
-def test_links_that_lead_nowhere_say_why(context, team):
+def test_each_link_shows_its_view_or_says_why_it_cannot(context, team):
     answers = {
         "page=diff&base=v1.0&head=main": "11 commits from base to head",
         "page=diff&base=![](x)": "![](x) is no commit, branch or tag",
         f"page=diff&machine=workstation&base={team.shas[FAILED]}": "has only failed runs",
         "page=run&run=gone": "This store has no run gone",
         f"page=run&commit={team.shas[FAILED]}": "the output",
+        "page=run&commit=none": "Ranks side by side",
         "page=trends&probe=gone": "gone was not measured on this branch",
         "page=trends&probe=r": "under its floor",
         "page=trends&from=topic": "topic is not on the first-parent line of main",
@@ -345,6 +349,23 @@ def test_new_runs_appear_by_themselves_and_beyond_loopback_it_is_read_only(conte
         expect(page.locator(".tile")).to_contain_text("1.50 s")
         expect(page.get_by_text("read-only")).to_be_visible()
         assert page.get_by_role("button", name="Triage").count() == 0
+
+
+def test_recorded_demo_shows_gpu_runs_and_says_that_they_are_recorded(context, tmp_path):
+    arguments = "demo", "--recorded", "--folder", "recorded"
+    with (
+        serving(Project(tmp_path, init=False), *arguments) as server,
+        visiting(context, server.url) as page,
+    ):
+        assert "Recorded on" in server.said
+        expect(heading(page, "3 open regressions")).to_be_visible()
+        expect(page.locator("article").first).to_contain_text("gc.collect()added by the diff")
+        follow(page, "Machines")
+        for text in ("PCIe 5 ×16", "matmul bf16", "the GPU wins"):
+            expect(page.get_by_test_id("stVegaLiteChart").get_by_text(text).first).to_be_visible()
+        page.get_by_text("Diff with H100").click()
+        expect(page.get_by_text("GPU NVIDIA H200 → NVIDIA H100")).to_be_visible()
+        expect(page.get_by_text("not measured on this computer")).to_be_visible()
 
 
 @pytest.mark.parametrize(

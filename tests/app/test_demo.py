@@ -1,6 +1,6 @@
 import pytest
 
-from pacekeeper.app.demo import history
+from pacekeeper.app.demo import history, recorded
 from pacekeeper.errors import PacekeeperError
 from projects import Project
 
@@ -14,8 +14,16 @@ def test_every_commit_changes_the_script_and_the_last_one_trains(tmp_path):
     assert demo.only_run().measurement.workload.samples == 2
 
 
-def test_folder_with_other_things_in_it_is_left_alone(tmp_path):
+def test_recording_is_readable_and_its_folder_is_used_again(tmp_path):
+    store = recorded.unpack(tmp_path)
+    runs = Project(tmp_path, init=False).runs()
+    assert {run.machine.gpu for run in runs} == {"NVIDIA H200", "NVIDIA H100 80GB HBM3"}
+    assert recorded.unpack(tmp_path) == store
+
+
+@pytest.mark.parametrize("fill", [history.build, recorded.unpack])
+def test_folder_with_other_things_in_it_is_left_alone(tmp_path, fill):
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(PacekeeperError, match="not empty"):
-        history.build(tmp_path)
+        fill(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]

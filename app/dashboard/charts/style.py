@@ -58,12 +58,12 @@ def category(field: str, **more: object) -> Spec:
     return {"field": field, "type": "nominal", "sort": None, "title": None, **more}
 
 
-def padded_range(low: float, high: float, room: float = 0.2) -> tuple[float, float]:
+def padded_range(low: float, high: float, room: float = 0.4) -> tuple[float, float]:
     """`room` is for labels, as a share of the span."""
     middle = (low + high) / 2
     half = max(high - low, _LEAST_SPAN * abs(middle)) / 2 or 1.0
     bottom = middle - half * (1 + room)
-    return max(bottom, 0.0) if low >= 0 else bottom, middle + half * (1 + 2 * room)
+    return max(bottom, 0.0) if low >= 0 else bottom, middle + half * (1 + room)
 
 
 def rounded(value: float) -> float:

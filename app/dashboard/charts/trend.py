@@ -37,7 +37,7 @@ _HEIGHT = 230
 # Points in a chart, which its lines share.
 _MOST_POINTS, _LEAST_POINTS, _MOST_DOTS = 240, 80, 100
 # Labels keep this share of the width apart, and events' marks this share.
-_CHANGE_GAP, _EVENT_GAP, _MARK_GAP = 0.06, 0.02, 0.004
+_CHANGE_GAP, _EVENT_GAP, _MARK_GAP = 0.08, 0.02, 0.004
 _EVENT_TITLES = {"failed": "Run", "break": "Break", "software": "Software", "tag": "Tag"}
 
 
@@ -88,7 +88,7 @@ def trend(
     x, scale = axis.encoding(), {"domain": [low - drawn[0].offset, high - drawn[0].offset]}
     y_axis = {"title": unit, "tickCount": 5, "minExtent": 52}
     if relative_to:
-        y_axis |= {"title": "change", "format": "+.3~%"}
+        y_axis |= {"title": "change", "format": "+,.3~%"}
     y = number("y", scale=scale | {"nice": False, "zero": False}, axis=y_axis)
     along = {"x": x, "y": y, "color": COLOUR, "detail": category("line")}
     changes = _changes(snapshot, axis, drawn)
@@ -214,8 +214,8 @@ def _changes(snapshot: Snapshot, axis: CommitAxis, drawn: Sequence[_Line]) -> li
                 "text": wording.describe_size(change) + "?" * change.provisional + status,
                 "shape": "diamond" if change.regression else "circle",
                 "colour": NEUTRAL if status else WORSE if change.regression else BETTER,
-                # Above the point, on the side that the line leaves free.
-                "left": rises if dot.x > 0.08 * len(axis.shas) else False,
+                # Before the point and beyond it, where the old level leaves room.
+                "dy": -15 if rises else 15,
                 "machine": line.series.machine,
             }
         )
@@ -228,12 +228,14 @@ def _change_layers(changes: Sequence[Row], commits: int, x: Spec, y: Spec) -> li
     for row in changes:
         if all(
             abs(row["x"] - other["x"]) > _CHANGE_GAP * commits
-            or abs(row["y"] - other["y"]) > 0.1 * (high - low)
+            or abs(row["y"] - other["y"]) > 0.25 * (high - low)
             for other in named
         ):
-            named.append({**row, "left": row["left"] or row["x"] > 0.92 * commits})
+            cramped = row["dy"] > 0 and row["y"] - low < 0.14 * (high - low)
+            left = row["x"] > (1 - _CHANGE_GAP if cramped else _CHANGE_GAP) * commits
+            named.append({**row, "left": left, "dy": -row["dy"] if cramped else row["dy"]})
     ring = {"type": "point", "size": 240, "strokeWidth": 2, "opacity": 1, "aria": False}
-    label = {"type": "text", "dy": -16, "fontWeight": "bold"}
+    label = {"type": "text", "dy": {"expr": "datum.dy"}, "fontWeight": "bold"}
     label["align"] = {"expr": "datum.left ? 'right' : 'left'"}
     return [
         layer(changes, ring, x=x, y=y, color=COLOUR, shape=category("shape", scale=None)),

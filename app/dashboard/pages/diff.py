@@ -63,7 +63,7 @@ def draw(visit: Visit) -> None:
     comparisons.sort(key=lambda each: (_ORDER.index(each.verdict), -each.estimate.ratio))
     for number, comparison in enumerate(comparisons):
         _comparison(visit, comparison, f"-{number + 1}" if number else "")
-    if not _figures(base, head, by_machine, bool(comparisons)) and not comparisons:
+    if not _figures(snapshot, base, head, by_machine, bool(comparisons)) and not comparisons:
         raise PacekeeperError(
             "The two sides share no probe with a good run. Choose other sides, "
             "or measure both with `pacekeeper collect`."
@@ -93,19 +93,18 @@ def _pickers(
     commits = controls.commit_options(snapshot, *revisions) or {"": "No commit"}
     pins = dict(zip(("base", "head"), revisions, strict=True))
     machines = {name: name for name in snapshot.machines}
-    columns = st.columns([4, 4, 2, 3, 3])
-    for column, (side, revision) in zip(columns, pins.items(), strict=False):
+    for column, (side, revision) in zip(st.columns(2), pins.items(), strict=True):
         with column:
             label = f"{side.capitalize()}: hash, branch or tag"
             controls.choose(label, side, commits, revision, ["between"], pins, typed=True)
-    with columns[3]:
-        options = {"": "Each"} | machines
-        controls.choose("Machine", "machine", options, machine or "", pins=pins)
-    with columns[4]:
+    probe, own, heads = st.columns(3)
+    with own:
+        controls.choose("Machine", "machine", {"": "Each"} | machines, machine or "", pins=pins)
+    with heads:
         # Two machines are compared at one commit, unless the reader then chooses another.
         options, at_head = {"": "The same"} | machines, dict.fromkeys(pins, revisions[1])
         controls.choose("Head's machine", "head_machine", options, other or "", pins=at_head)
-    return columns[2]
+    return probe
 
 
 def _runs(snapshot: Snapshot, sha: str | None, machine: str | None, by_machine: bool) -> list[Run]:
@@ -174,7 +173,9 @@ def _differences(differences: Sequence[str], key: str) -> None:
         controls.html(tag("h3", title), tag("p.quiet", nothing))
 
 
-def _figures(base: Sequence[Run], head: Sequence[Run], by_machine: bool, explained: bool) -> bool:
+def _figures(
+    snapshot: Snapshot, base: Sequence[Run], head: Sequence[Run], by_machine: bool, explained: bool
+) -> bool:
     """A table for each pair of machines. Returns whether there was any."""
     pairs = [(base, head)]
     if not by_machine:
@@ -185,13 +186,21 @@ def _figures(base: Sequence[Run], head: Sequence[Run], by_machine: bool, explain
         ]
     shown = [(*pair, shared) for pair in pairs if (shared := shared_figures(*pair))]
     for number, (before, after, shared) in enumerate(shown):
-        where = " → ".join(dict.fromkeys(side[-1].machine.name for side in (before, after)))
-        title = ["All figures", tag("span.quiet", f"medians without a verdict, on {where}")]
+        title = ["All figures", tag("span.quiet", "medians, without a verdict")]
         key = f"-{number + 1}" if number else ""
-        most = None if by_machine else _SHOWN_FIGURES
+        first, second = (labels.machine(snapshot, s[-1].machine.name) for s in (before, after))
+        if by_machine or not explained:
+            controls.html(tag("h2", [first, " → ", second] if by_machine else ["On ", first]))
+        elif len(shown) > 1:
+            title.append(tag("span.quiet", first))
         if not explained:
-            _differences(run_differences(before[-1], after[-1]), key)
-        controls.table(title, causes.all_figures(shared), most, key)
+            alike = (
+                [r for r in side if r.probe == shared[0].probe][-1] for side in (before, after)
+            )
+            _differences(run_differences(*alike), key)
+        controls.table(
+            title, causes.all_figures(shared), None if by_machine else _SHOWN_FIGURES, key
+        )
     return bool(shown)
 
 

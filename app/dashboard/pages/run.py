@@ -42,12 +42,13 @@ def draw(visit: Visit) -> None:
         controls.chart(charts.distributions([(f"rank {n}", colour, t) for n, t in ranks.items()]))
     if run.command or run.kind == "standard":
         command = repeating_command(run, siblings, snapshot.config)
-        controls.html(tag("h3", "To repeat it", tag("span.quiet", "on the same kind of machine")))
-        st.code(command, language=None, wrap_lines=True)
+        title = tag("h3", "To repeat it", tag("span.quiet", "on the same kind of machine"))
+        controls.html(title, tag("pre.command", command))
     if run.kind == "project" and not found.failure:
         _profile(run)
     controls.table("Environment", run_details.environment(run))
     if (packages := run_details.packages(run)).rows:
+        controls.titled(tag("h3", "Packages"), packages.name, packages.csv)
         controls.html(folded(counted(len(packages.rows), "package"), packages.html()))
 
 

@@ -33,13 +33,20 @@ def headline(snapshot: Snapshot) -> Markup:
     latest = max(activity.latest for activity in snapshot.machines.values())
     scope = (
         f"{counted(measured, 'measured commit')} of {overview.branch}, "
-        f"{counted(len(snapshot.machines), 'machine')}. "
+        f"on {counted(len({series.machine for series in overview.series}), 'machine')}. "
         f"The latest run is from {latest:%Y-%m-%d %H:%M} UTC."
     )
     if measured < 2 and not count:
         more = advice("A trend takes several commits. This measures the last twenty:", COLLECT)
         return join(tag("h1", "Nothing to compare yet"), tag("p.quiet", scope), more)
-    return join(tag("h1", title), tag("p.quiet", scope))
+    cleared = sum(
+        f.change.regression and f.status == "open" and f.blame.clears_commit
+        for f in overview.findings
+    )
+    also = (
+        f"Other changes, below, hold {counted(cleared, 'slowdown')} of a machine or its software."
+    )
+    return join(tag("h1", title), tag("p.quiet", scope), tag("p", also) if cleared else None)
 
 
 def card(snapshot: Snapshot, links: Links, finding: Finding, brief: bool = False) -> Markup:
@@ -105,8 +112,7 @@ def tables_below_cards(snapshot: Snapshot, links: Links, cards: int) -> dict[str
 
 
 def table(snapshot: Snapshot, links: Links, findings: Sequence[Finding], name: str) -> Table:
-    priced = any(snapshot.price(machine) is not None for machine in snapshot.machines)
-    cost_titles = [f"Hours per {HOURS:,}", "Their cost"][: 1 + priced]
+    cost_titles = [f"Hours per {HOURS:,}", "Their cost"][: 1 + snapshot.has_prices]
 
     def row(finding: Finding) -> list[str | Cell]:
         change, commit, cost = finding.change, finding.commit, snapshot.cost(finding)

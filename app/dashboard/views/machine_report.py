@@ -112,14 +112,17 @@ def costs(snapshot: Snapshot) -> Table:
 
     def row(name: str, machine: str, throughput: float) -> list[str | Cell]:
         price = snapshot.price(machine)
-        cost = cost_per_million(throughput, price)
-        return [
+        hours, cost = (cost_per_million(throughput, each) for each in (1.0, price))
+        cells: list[str | Cell] = [
             name,
             labels.machine_cell(snapshot, machine),
             amount(throughput, "samples/s"),
-            Cell("not set" if price is None else f"{price:g}", price),
+            Cell(three_digits(hours or 0), hours),
+            Cell("" if price is None else f"{price:g}", price),
             Cell("" if cost is None else three_digits(cost), cost),
         ]
+        return cells[: len(header)]
 
-    header = "Training", "Machine", "Throughput", "Price per hour", "Cost"
+    header = ["Training", "Machine", "Throughput", "Machine hours"]
+    header += ["Price per hour", "Cost"] if snapshot.has_prices else []
     return Table("costs", header, [row(*place) for place in places if place[2] > 0])

@@ -32,8 +32,7 @@ def tag(selector: str, /, *content: Content, **attributes: str | None) -> Markup
         for key, value in attributes.items()
         if value is not None
     )
-    closing = "" if name == "img" else f"{join(*content)}</{name}>"
-    return Markup(f"<{name}{written}>{closing}")
+    return Markup(f"<{name}{written}>{join(*content)}</{name}>")
 
 
 def link(address: str | None, *content: Content) -> Markup:

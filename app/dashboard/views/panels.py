@@ -7,6 +7,7 @@ from pacekeeper.analysis.machine.survey import LARGE_COPY
 from pacekeeper.app.dashboard.charts.trend import BANDED
 from pacekeeper.app.dashboard.views import labels
 from pacekeeper.app.snapshot import Snapshot
+from pacekeeper.app.wording import series_name
 from pacekeeper.storage.series import Series
 from pacekeeper.units import METRICS
 
@@ -49,8 +50,9 @@ def probes_in_order(snapshot: Snapshot) -> list[str]:
     def rank(name: str) -> tuple[object, ...]:
         family = snapshot.families[name]
         places = (urgent.get(id(f), len(urgent)) for f in snapshot.findings_by_family[name])
-        kind = ("project", "ratio", "standard").index(family[0].kind)
-        return min(places, default=len(urgent)), kind, -max(len(s.points) for s in family)
+        kind = family[0].kind == "standard", family[0].kind == "ratio"
+        points = max(len(series.points) for series in family)
+        return min(places, default=len(urgent)), kind, -points, *_usual_first(family[0])
 
     return sorted(snapshot.families, key=rank)
 
@@ -60,7 +62,14 @@ def copies_in_order(snapshot: Snapshot) -> list[str]:
 
     def rank(name: str) -> tuple[object, ...]:
         series = snapshot.families[name][0]
-        unlike = [series.params.get(key) != value for key, value in _USUAL_COPY.items()]
-        return -len(series.points), *unlike, name
+        return -len(series.points), *_usual_first(series)
 
     return sorted((n for n, f in snapshot.families.items() if f[0].metric == "bandwidth"), key=rank)
+
+
+def _usual_first(series: Series) -> tuple[object, ...]:
+    """Then like with like, by rising size."""
+    usual = _USUAL_COPY.items() <= series.params.items() and "numa_node" not in series.params
+    size = series.params.get("bytes")
+    rest = {key: value for key, value in series.params.items() if key != "bytes"}
+    return not usual, series_name(series.probe, rest), size if isinstance(size, int) else 0

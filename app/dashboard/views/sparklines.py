@@ -49,13 +49,14 @@ def sparklines(snapshot: Snapshot, links: Links) -> Markup:
 
 
 def _tile(snapshot: Snapshot, links: Links, series: Series, findings: Sequence[Finding]) -> Markup:
-    name, values = family_of(series), series.columns.values
+    name, count = family_of(series), counted(len(series.points), "commit")
     picture = _picture(series, findings, labels.colour_of(snapshot, series.machine))
     return tag(
         "a.tile",
         tag("b", name),
         tag("span.pair", tag("span", labels.metric(series.metric)), _latest(series)),
-        tag("img", src=picture, alt=counted(len(values), "commit")),
+        # As a background, it is decoded only when it comes on the screen.
+        tag("span.spark", style=f'background-image:url("{picture}")', role="img", title=count),
         labels.machine(snapshot, series.machine),
         href=links.to("trends", probe=name, metric=series.metric),
     )
@@ -84,7 +85,7 @@ def _picture(series: Series, findings: Sequence[Finding], colour: str) -> str:
         diamond = f"<path d='M{places[index]}m0-5 5 5-5 5-5-5z' fill='{fill}'/>"
         shapes.append(diamond if worse else _dot(places[index], fill, 7))
     opening = f"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {_WIDTH} {_HEIGHT}'>"
-    return "data:image/svg+xml," + quote(f"{opening}{''.join(shapes)}</svg>", safe=" ,/:=")
+    return "data:image/svg+xml," + quote(f"{opening}{''.join(shapes)}</svg>", safe=" ,/:='")
 
 
 def _dot(place: str, colour: str, width: int) -> str:

@@ -12,7 +12,7 @@ from pacekeeper.app.dashboard.views.markup import Content, folded, tag
 from pacekeeper.units import counted, quantity
 
 Value = str | float | None
-_MOST_FOLDED = 60
+_MOST_FOLDED = 40
 # What a spreadsheet takes as the start of a formula, with the full-width forms of some locales.
 _FORMULA_STARTS = (*"=+-@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
