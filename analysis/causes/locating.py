@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -129,15 +129,10 @@ class _Ties:
         calling = _callers(weights, case.lines).items()
         self._calling = _heaviest((statements[at], weight) for at, weight in calling)
         self._governing = _heaviest(
-            (header, weight * (_IDLE_HEADER_DISCOUNT if self._is_idle(header, at, case) else 1))
+            (header, weight * say)
             for at, weight in (*weights.items(), *calling)
-            for header in statements[at].within
-            if not header.text.startswith("class ")
+            for header, say in _headers(statements[at], case.lines.runs_more(at))
         )
-
-    @staticmethod
-    def _is_idle(header: Statement, at: int, case: Case) -> bool:
-        return bool(_BRANCH.match(header.text)) and not case.lines.runs_more(at)
 
     def spent_at(self, edit: Edit) -> float:
         if edit.kind == "removed" or self.is_inert(edit):
@@ -210,6 +205,17 @@ class _Ties:
             _FEEDS_CLUE / (hop + 1) for user, hop in reached.items() if defined_with_clue(user)
         ]
         return max(hints, default=0.0)
+
+
+def _headers(statement: Statement, runs_more: bool) -> Iterator[tuple[Statement, float]]:
+    """Those around a statement, with their say in it. The nearest branch or loop has the most."""
+    say = 1.0 if runs_more else _IDLE_HEADER_DISCOUNT
+    for header in reversed(statement.within):
+        if _BRANCH.match(header.text):
+            yield header, say
+            say *= _FURTHER_UP
+        elif not header.text.startswith("class "):
+            yield header, 1.0
 
 
 def _callers(weights: dict[int, float], lines: Lines) -> dict[int, float]:

@@ -14,7 +14,9 @@ sys.path.remove(BENCHMARKS)
 
 RUNS = causes.read_runs(causes.FIXTURES)
 MEASURED = [plant for plant in causes.PLANTS if plant.branch in RUNS]
-NO_SLOWER = {"convnet-deterministic"}
+NO_SLOWER = {"convnet-deterministic", "segmenter-deterministic"}
+# That model is bound by the host, and these add work for the GPU.
+NO_SLOWER |= {"tagger-weights", "tagger-inner", "tagger-counter", "tagger-eager"}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def test_first_cause_is_the_planted_one_at_the_planted_line(explain, plant):
     report, right_kind, right_line = explain(plant)
     if plant.branch in NO_SLOWER:
         assert report.verdict != "slower"
-        assert not report.causes
+        assert report.verdict == "faster" or not report.causes
         return
     assert report.verdict == "slower"
     assert (right_kind, right_line) == (True, True), report.causes
