@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pacekeeper import config
 from pacekeeper.analysis.causes.pairing import compare_stored, is_comparable
-from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
+from pacekeeper.analysis.changes import DEFAULT_THRESHOLD, TRAINING
 from pacekeeper.analysis.comparison import Comparison
 from pacekeeper.analysis.cost import Cost, cost_of
 from pacekeeper.analysis.machine.report import MachineReport, report_on
@@ -40,6 +40,7 @@ from pacekeeper.storage.series import Series
 LABEL_FILE = "label.txt"
 # The commits whose runs are kept, and the reports.
 _REMEMBERED = 32
+_SPEEDS = (*TRAINING, "minibatch_time")
 
 
 class Snapshot:
@@ -134,13 +135,36 @@ class Snapshot:
                 run
                 for run in self.runs_at(sha)
                 if (run.probe, run.machine.name) == (series.probe, series.machine)
-                and is_comparable(run)
                 and any(result.params == series.params for result in run.measurement.results)
             ]
             for sha in sides_of(finding)
         ]
-        comparisons = compare_stored(sides[0], sides[1], self.threshold)
+        comparisons = self.compare(sides[0], sides[1])
         return self.report(comparisons[0]) if comparisons else None
+
+    def compare(self, base: Sequence[Run], head: Sequence[Run]) -> list[Comparison]:
+        """Of the training runs among them. An import may hold a zero, which has no ratio."""
+
+        def is_usable(run: Run) -> bool:
+            speeds = (r for r in run.measurement.results if r.metric in _SPEEDS)
+            return is_comparable(run) and all(result.value > 0 for result in speeds)
+
+        return compare_stored(
+            [*filter(is_usable, base)], [*filter(is_usable, head)], self.threshold
+        )
+
+    def latest_shared(self, machine: str, other: str) -> str | None:
+        """The newest commit at which a probe of the project's was measured on both."""
+        shas = [
+            {
+                sha
+                for s in self.overview.series
+                if (s.machine, s.kind) == (name, "project")
+                for sha in s.columns.shas
+            }
+            for name in (machine, other)
+        ]
+        return max(shas[0] & shas[1], key=self.position.__getitem__, default=None)
 
     def report(self, comparison: Comparison) -> Report:
         key = tuple(tuple(run.id for run in side) for side in (comparison.base, comparison.head))

@@ -5,6 +5,7 @@ text goes only into `html`, options and charts' data. The address is the only st
 what the address says, and writes its changes there.
 """
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
 import streamlit as st
@@ -14,6 +15,7 @@ from pacekeeper.app.dashboard.views.markup import Content, tag
 from pacekeeper.app.dashboard.views.tables import Table
 from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.app.terminal import plain
+from pacekeeper.errors import PacekeeperError
 
 _LISTED_COMMITS = 100
 _SUBJECT_WIDTH = 60
@@ -100,7 +102,7 @@ def _write(changes: Mapping[str, str | list[str]], resets: Sequence[str] = ()) -
 
 
 def commit_options(snapshot: Snapshot, *also: str | None) -> dict[str, str]:
-    """The latest measured commits of the line, newest first, and those with a tag."""
+    """The latest measured commits, newest first, and those with a tag. `also` may hold names."""
     commits = snapshot.overview.commits
     shas = [*snapshot.measured_line[: -_LISTED_COMMITS - 1 : -1], *snapshot.tags, *also]
 
@@ -110,4 +112,9 @@ def commit_options(snapshot: Snapshot, *also: str | None) -> dict[str, str]:
         cut = subject if len(subject) <= _SUBJECT_WIDTH else f"{subject[: _SUBJECT_WIDTH - 1]}…"
         return f"{sha[:7]}  {tags}{cut}"
 
-    return {sha: text(sha) for sha in shas if sha and sha in commits}
+    named = {}
+    for name in filter(None, also):
+        with contextlib.suppress(PacekeeperError):
+            if (sha := snapshot.resolve(name)) != name and sha in commits:
+                named[name] = f"{name} = {text(sha)}"
+    return named | {sha: text(sha) for sha in shas if sha and sha in commits}

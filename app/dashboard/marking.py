@@ -20,7 +20,7 @@ def triage(visit: Visit, finding: Finding) -> None:
     series, is_open = finding.change.series, finding.status == "open"
     # Not its place in the list, which new runs may change while a note is being typed.
     identity = family_of(series), series.metric, series.machine, finding.change.first.sha
-    key = hashlib.sha256(repr((identity, is_open)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((identity, finding.change.floor, is_open)).encode()).hexdigest()[:16]
     with (
         st.popover("Triage" if is_open else "Reopen", key=f"triage-{key}"),
         st.form(f"form-{key}", border=False, enter_to_submit=False, width=360),

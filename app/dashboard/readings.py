@@ -10,7 +10,6 @@ from pathlib import Path
 from pacekeeper import config
 from pacekeeper.app.dashboard.views.findings import MOST_CARDS, open_regressions
 from pacekeeper.app.snapshot import Snapshot
-from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import repository_root
 from pacekeeper.storage.journal import Journal
 
@@ -122,6 +121,7 @@ class Readings:
 def _prepared(snapshot: Snapshot) -> Snapshot:
     """With the causes that the first page shows."""
     for finding in open_regressions(snapshot)[:MOST_CARDS]:
-        with contextlib.suppress(PacekeeperError):
+        # The page that needs it asks again and meets the error. The other pages need not.
+        with contextlib.suppress(Exception):
             snapshot.explanation(finding)
     return snapshot

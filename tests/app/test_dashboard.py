@@ -219,6 +219,9 @@ def test_charts_mark_what_happened_and_two_clicks_give_a_diff(context, team):
         column(page, team.shas[3]).click()
         expect(heading(page, f"{PROBE} is 50% slower")).to_be_visible()
         expect(heading(page, "5 commits from base to head")).to_be_visible()
+        page.get_by_role("combobox", name="Head: hash").fill("main~1")
+        page.get_by_role("option", name="main~1").click()
+        expect(heading(page, "9 commits from base to head")).to_be_visible()
 
 
 def test_pasted_link_restores_zoom_filters_and_the_relative_view(context, team):

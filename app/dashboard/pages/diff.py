@@ -6,7 +6,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from pacekeeper.analysis.causes.launches import profiled_run
-from pacekeeper.analysis.causes.pairing import compare_stored, is_comparable
 from pacekeeper.analysis.comparison import Comparison
 from pacekeeper.analysis.differences import run_differences
 from pacekeeper.analysis.side_by_side import shared_figures
@@ -20,7 +19,7 @@ from pacekeeper.app.dashboard.views.markup import advice, button, tag
 from pacekeeper.app.dashboard.views.tables import Cell, Table
 from pacekeeper.app.dashboard.visit import Visit
 from pacekeeper.app.report import phrases
-from pacekeeper.app.snapshot import Snapshot, sides_of
+from pacekeeper.app.snapshot import Snapshot, family_of, sides_of
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Commit, Run
 from pacekeeper.units import counted
@@ -31,10 +30,10 @@ _ORDER = "slower", "faster", "unsure", "same"
 
 def draw(visit: Visit) -> None:
     snapshot = visit.snapshot
-    revisions = _revisions(snapshot)
     probe, machine, other = map(controls.asked, ("probe", "machine", "head_machine"))
     if other and not machine:
         machine = next((name for name in snapshot.machines if name != other), other)
+    revisions = _revisions(snapshot, machine, other)
     probe_column = _pickers(snapshot, revisions, machine, other)
     by_machine = bool(other) and other != machine
     if revisions[0] == revisions[1] and not by_machine:
@@ -56,10 +55,10 @@ def draw(visit: Visit) -> None:
         and probe in (None, finding.change.series.probe)
         and machine in (None, finding.change.series.machine)
     ]
+    flagged.sort(key=lambda finding: family_of(finding.change.series) != controls.asked("variant"))
     for finding in [] if by_machine else flagged[:_SHOWN_CARDS]:
         card(visit, finding, brief=True)
-    training = [list(filter(is_comparable, side)) for side in (base, head)]
-    comparisons = compare_stored(training[0], training[1], snapshot.threshold)
+    comparisons = snapshot.compare(base, head)
     comparisons.sort(key=lambda each: (_ORDER.index(each.verdict), -each.estimate.ratio))
     for number, comparison in enumerate(comparisons):
         _comparison(visit, comparison, f"-{number + 1}" if number else "")
@@ -72,15 +71,16 @@ def draw(visit: Visit) -> None:
         _commits(snapshot, between)
 
 
-def _revisions(snapshot: Snapshot) -> tuple[str, str]:
+def _revisions(snapshot: Snapshot, machine: str | None, other: str | None) -> tuple[str, str]:
     """By default the worst regression's sides, or else the latest two commits."""
     base, head = controls.asked("base"), controls.asked("head")
     # Two clicks on a chart, in either order.
     if len(clicked := st.query_params.get_all("between")) == 2 and not base:
         base, head = sorted(clicked, key=lambda sha: snapshot.position.get(sha, -1))
     latest = ["", *snapshot.measured_line[-2:]][-2:] if snapshot.measured_line else ["", ""]
-    if controls.asked("head_machine"):
-        return base or head or latest[1], head or base or latest[1]
+    if machine and other:
+        one = head or base or snapshot.latest_shared(machine, other) or latest[1]
+        return base or one, one
     urgent = findings.open_regressions(snapshot)
     usual = sides_of(urgent[0]) if urgent and not base else (latest[0] or latest[1], latest[1])
     return base or usual[0], head or usual[1]
@@ -90,7 +90,8 @@ def _pickers(
     snapshot: Snapshot, revisions: tuple[str, str], machine: str | None, other: str | None
 ) -> DeltaGenerator:
     """Returns the place for the choice of probe, whose options depend on these."""
-    commits = controls.commit_options(snapshot, *revisions) or {"": "No commit"}
+    commits = {"": "No commit"} if "" in revisions else {}
+    commits |= controls.commit_options(snapshot, *revisions, snapshot.overview.branch)
     pins = dict(zip(("base", "head"), revisions, strict=True))
     machines = {name: name for name in snapshot.machines}
     for column, (side, revision) in zip(st.columns(2), pins.items(), strict=True):
@@ -101,9 +102,9 @@ def _pickers(
     with own:
         controls.choose("Machine", "machine", {"": "Each"} | machines, machine or "", pins=pins)
     with heads:
-        # Two machines are compared at one commit, unless the reader then chooses another.
-        options, at_head = {"": "The same"} | machines, dict.fromkeys(pins, revisions[1])
-        controls.choose("Head's machine", "head_machine", options, other or "", pins=at_head)
+        # Two machines are compared at a commit that both have, until the reader chooses another.
+        options, resets = {"": "The same"} | machines, ("base", "head", "between")
+        controls.choose("Head's machine", "head_machine", options, other or "", resets)
     return probe
 
 

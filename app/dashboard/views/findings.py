@@ -43,9 +43,7 @@ def headline(snapshot: Snapshot) -> Markup:
         f.change.regression and f.status == "open" and f.blame.clears_commit
         for f in overview.findings
     )
-    also = (
-        f"Other changes, below, hold {counted(cleared, 'slowdown')} of a machine or its software."
-    )
+    also = f"Listed below: {counted(cleared, 'slowdown')} of a machine or its software."
     return join(tag("h1", title), tag("p.quiet", scope), tag("p", also) if cleared else None)
 
 

@@ -28,7 +28,9 @@ class Links:
         series, (base, head) = finding.change.series, sides_of(finding)
         if series.kind == "ratio" or base == head:
             return None
-        return self.to("diff", base=base, head=head, probe=series.probe, machine=series.machine)
+        scope = {"probe": series.probe, "machine": series.machine}
+        variant = family_of(series) if series.params else None
+        return self.to("diff", base=base, head=head, **scope, variant=variant)
 
     def trend_of(self, finding: Finding) -> str | None:
         return self.to("trends", probe=family_of(finding.change.series))
