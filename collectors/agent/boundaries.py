@@ -142,6 +142,7 @@ class OptimizerTimer(StepTimer):
         if self._discovery:
             # One look is enough, unless it fell on an evaluation or a compilation.
             disturbed = self._compiled_in_step == self._count or EVALUATION in log.copy()
+            disturbed |= self._discovery.gave_up
             look = not self._end_discovery(self._discovery) and disturbed
         if self._pid:
             # Compiled code would notice a change of `backward`, and compile again.

@@ -52,6 +52,10 @@ class Discovery:
         if sys.getprofile() is None:
             sys.setprofile(self._on_event)
 
+    @property
+    def gave_up(self) -> bool:
+        return self._events > _MOST_EVENTS
+
     def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
         self._events += 1
         if self._events > _MOST_EVENTS:

@@ -76,6 +76,15 @@ def accumulation_grows():
         optimizer.step()
 
 
+def busy_python_after_the_first_step():
+    model = mlp()
+
+    def after(step):
+        return step or sum(abs(n) for n in range(300_000))
+
+    train(model, lambda: model(rows(8, 16)).sum(), after=after)
+
+
 def accumulation():
     model = language_model()
     optimizer = sgd(model)

@@ -18,6 +18,7 @@ BOUNDARIES = 24
 COUNTED = {
     # Samples and minibatches in a step, and where the count comes from.
     "plain": (8, 1, "model input"),
+    "busy_python_after_the_first_step": (8, 1, "model input"),
     "accumulation": (32, 4, "model input"),
     "flattened_with_loader": (8, 1, "data loader"),
     "loader_of_whole_batches": (8, 1, "model input"),
