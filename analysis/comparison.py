@@ -20,6 +20,7 @@ from pacekeeper.run import Measurement, Run, Workload
 # The work whose time is compared.
 Basis = Literal["sample", "token", "minibatch", "step"]
 _RECURRING = 3
+_BOUND_BY_GPU = 0.8
 _METRIC = {
     "sample": "throughput",
     "token": "token_throughput",
@@ -123,7 +124,11 @@ def misses_dependencies(base: Measurement, head: Measurement) -> bool:
 
 
 def assumed_spread(found: Measurement) -> float:
-    return GPU_SPREAD if found.steps and found.steps.clock != "host" else HOST_SPREAD
+    """A GPU that waits for the host has the host's moods."""
+    if not found.steps or found.steps.clock == "host":
+        return HOST_SPREAD
+    busy = found.profile and found.profile.gpu_busy
+    return HOST_SPREAD if busy and busy < _BOUND_BY_GPU * time_for(found, "step") else GPU_SPREAD
 
 
 def compare_launches(base: Sequence[Run], head: Sequence[Run], threshold: float) -> Comparison:
@@ -132,7 +137,9 @@ def compare_launches(base: Sequence[Run], head: Sequence[Run], threshold: float)
     basis = basis_for(*latest)
     base, head = ([run for run in side if _has(run.measurement, basis)] for side in (base, head))
     times = [[time_for(run.measurement, basis) for run in side] for side in (base, head)]
-    estimate = from_launches(times[0], times[1], max(map(assumed_spread, latest)))
+    # A side that the GPU holds back is a floor that the host's luck does not get under.
+    spread = min(map(assumed_spread, latest))
+    estimate = from_launches(times[0], times[1], spread)
     return Comparison(
         probe=head[-1].probe,
         verdict=judge(estimate, threshold),

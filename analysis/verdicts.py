@@ -12,8 +12,8 @@ Verdict = Literal["slower", "faster", "same", "unsure"]
 
 # The chance that an interval misses the truth.
 ERROR_RATE = 0.01
-# What launches of one commit are taken to differ by, until enough of them show it. On a GPU, the
-# worst of the recorded models. The host's clock also sees every neighbour on the machine.
+# What launches of one commit are taken to differ by, until enough of them show it: where the GPU
+# sets the pace, and where the host does, with every neighbour that it has.
 GPU_SPREAD, HOST_SPREAD = 0.025, 0.06
 _ENOUGH_FREEDOM = 4
 

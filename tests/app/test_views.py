@@ -5,6 +5,7 @@ import dataclasses
 import json
 import shlex
 
+import altair
 import pytest
 
 from histories import COMMITS, SHAS, History
@@ -61,7 +62,9 @@ def test_long_series_is_thinned_without_losing_its_spike_or_its_change(tmp_path)
     Journal(tmp_path).add_runs(runs)
     snapshot = Snapshot(tmp_path, tmp_path)
     lines = snapshot.families["train"]
-    layers = trend(snapshot, CommitAxis(snapshot, lines), lines)["layer"]
+    chart = trend(snapshot, CommitAxis(snapshot, lines), lines)
+    altair.LayerChart.validate(chart)
+    layers = chart["layer"]
     (line,) = (layer["data"]["values"] for layer in layers if layer["mark"]["type"] == "line")
     assert len(line) < 300
     assert {333, 1233, 1234} <= {row["x"] for row in line}

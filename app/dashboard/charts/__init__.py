@@ -1,1 +1,1 @@
-"""Charts, as Vega-Lite specifications that hold their own data."""
+"""Altair charts, handed on as Vega-Lite specifications that hold their own data."""

@@ -14,6 +14,7 @@ from pacekeeper.app.dashboard.charts.style import (
     Spec,
     category,
     chart,
+    in_row_order,
     layer,
     number,
 )
@@ -123,8 +124,8 @@ def precision_gains(surveys: Coloured) -> Spec | None:
     scale = {"domain": [0, 1.12 * max(row["x"] for row in rows)], "nice": False}
     axis = {"title": "speed over fp32", "labelExpr": "datum.value + '×'", "tickCount": 6}
     x = number("x", scale=scale, axis=axis)
-    y = category("case", axis={"ticks": False, "domain": False, "labelPadding": 8})
-    placed = {"x": x, "y": y, "yOffset": category("machine")}
+    y = in_row_order("case", axis={"ticks": False, "domain": False, "labelPadding": 8})
+    placed = {"x": x, "y": y, "yOffset": in_row_order("machine")}
     label = {"type": "text", "align": "left", "dx": 4, "fontSize": 11}
     layers = [
         layer(rows, {"type": "bar"}, **placed, color=COLOUR, tooltip=TOOLTIP),

@@ -17,6 +17,7 @@ from pacekeeper.app.dashboard.charts.style import (
     Spec,
     category,
     chart,
+    in_row_order,
     layer,
     number,
     padded_range,
@@ -105,7 +106,7 @@ def distributions(sides: Sequence[tuple[str, str, Sequence[float]]]) -> Spec:
     domain = padded_range(min(dot["x"] for dot in dots), max(dot["x"] for dot in dots), room=0.12)
     scale = {"domain": domain, "nice": False, "zero": False}
     x = {"scale": scale, "axis": {"title": f"step time ({unit})", "tickCount": 6}}
-    y = category("side", axis={"ticks": False, "domain": False, "labelPadding": 8})
+    y = in_row_order("side", axis={"ticks": False, "domain": False, "labelPadding": 8})
     label = {"type": "text", "dy": -25, "fontSize": 11}
     dot = {"type": "circle", "size": 22, "opacity": 0.7, "yOffset": {"expr": "datum.spread"}}
     layers = [
@@ -150,7 +151,7 @@ def waterfall(report: Report) -> Spec:
     low, high = min(0.0, *ends) / divisor, max(0.0, *ends) / divisor
     scale = {"domain": [low, high + 0.25 * (high - low)], "nice": False}
     x = {"scale": scale, "axis": {"title": f"{unit} a step", "tickCount": 5}}
-    y = category("part", axis={"ticks": False, "domain": False, "labelPadding": 8})
+    y = in_row_order("part", axis={"ticks": False, "domain": False, "labelPadding": 8})
     bar = {"type": "bar", "size": 18, "opacity": 0.85}
     label = {"type": "text", "align": "left", "dx": 6}
     layers = [

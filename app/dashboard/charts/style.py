@@ -5,7 +5,9 @@ letters take the page's colour, so one specification serves the light and the da
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import altair as alt
 
 Spec = dict[str, Any]
 Row = Mapping[str, Any]
@@ -35,18 +37,33 @@ _CONFIG = {
 }
 
 
-def chart(layers: Sequence[Spec], height: int) -> Spec:
-    return {
-        "layer": [each for each in layers if each["data"]["values"]],
-        "height": height,
-        "padding": {"left": 2, "right": 8, "top": 8, "bottom": 2},
-        "config": _CONFIG,
-        "usermeta": {"embedOptions": {"renderer": "svg"}},
-    }
+class Layer(NamedTuple):
+    rows: Sequence[Row]
+    drawing: alt.Chart
 
 
-def layer(rows: Sequence[Row], mark: Spec, **encoding: object) -> Spec:
-    return {"data": {"values": list(rows)}, "mark": mark, "encoding": encoding}
+def layer(rows: Sequence[Row], mark: Spec, **encoding: Any) -> Layer:
+    # By their classes: from a plain mapping, Altair would search its schema for each.
+    channels = {name: getattr(alt, name[0].upper() + name[1:])(**e) for name, e in encoding.items()}
+    return Layer(rows, alt.Chart(mark=mark).encode(**channels))  # type: ignore[arg-type]
+
+
+def chart(layers: Sequence[Layer], height: int) -> Spec:
+    """The rows join afterwards: Altair would walk each, and Streamlit would make tables of them."""
+    drawn = [each for each in layers if each.rows]
+    whole = alt.layer(
+        *(each.drawing for each in drawn),
+        data=alt.InlineData(values=[]),
+        height=height,
+        padding={"left": 2, "right": 8, "top": 8, "bottom": 2},
+        config=_CONFIG,
+        usermeta={"embedOptions": {"renderer": "svg"}},
+    )
+    # Not as the top level, which would bring in Altair's theme.
+    spec = whole.to_dict(validate=False, context={"top_level": False})
+    for each, written in zip(drawn, spec["layer"], strict=True):
+        written["data"] = {"values": list(each.rows)}
+    return {key: value for key, value in spec.items() if key not in ("data", "datasets")}
 
 
 def number(field: str, **more: object) -> Spec:
@@ -54,8 +71,12 @@ def number(field: str, **more: object) -> Spec:
 
 
 def category(field: str, **more: object) -> Spec:
-    """In the order of the rows."""
-    return {"field": field, "type": "nominal", "sort": None, "title": None, **more}
+    return {"field": field, "type": "nominal", "title": None, **more}
+
+
+def in_row_order(field: str, **more: object) -> Spec:
+    """A category along an axis."""
+    return category(field, sort=None, **more)
 
 
 def padded_range(low: float, high: float, room: float = 0.4) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from pacekeeper.app.dashboard.charts.style import (
     NEUTRAL,
     TOOLTIP,
     WORSE,
+    Layer,
     Row,
     Spec,
     category,
@@ -169,7 +170,7 @@ def _apart(events: Sequence[Event], gap: float) -> list[Event]:
     return kept
 
 
-def _event_layers(events: Sequence[Event], commits: int, x: Spec) -> list[Spec]:
+def _event_layers(events: Sequence[Event], commits: int, x: Spec) -> list[Layer]:
     failed = _apart([e for e in events if e.kind == "failed"], commits * _MARK_GAP)
     others = _apart([e for e in events if e.kind != "failed"], commits * _MARK_GAP)
 
@@ -222,7 +223,7 @@ def _changes(snapshot: Snapshot, axis: CommitAxis, drawn: Sequence[_Line]) -> li
     return rows
 
 
-def _change_layers(changes: Sequence[Row], commits: int, x: Spec, y: Spec) -> list[Spec]:
+def _change_layers(changes: Sequence[Row], commits: int, x: Spec, y: Spec) -> list[Layer]:
     low, high = y["scale"]["domain"]
     named: list[Row] = []
     for row in changes:
@@ -249,7 +250,7 @@ def _commit_layer(
     drawn: Sequence[_Line],
     events: Sequence[Event],
     changes: Sequence[Row],
-) -> Spec:
+) -> Layer:
     """An unseen column for each commit, to hover over and to click. pointing.js reads its label."""
     tips: dict[int, dict[str, str]] = defaultdict(dict)
     for line in drawn:

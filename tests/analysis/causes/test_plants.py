@@ -35,10 +35,10 @@ def explain(tmp_path_factory):
 def test_first_cause_is_the_planted_one_at_the_planted_line(explain, plant):
     report, right_kind, right_line = explain(plant)
     if plant.branch in NO_SLOWER:
-        assert report.verdict != "slower"
-        assert report.verdict == "faster" or not report.causes
+        assert report.verdict == "unsure"
         return
-    assert report.verdict == "slower"
+    # Two launches that the host holds back may differ by as much as that plant's 20%.
+    assert report.verdict == ("unsure" if plant.branch == "tagger-assert" else "slower")
     assert (right_kind, right_line) == (True, True), report.causes
     assert sum(part.seconds for part in report.parts) == pytest.approx(report.extra)
     assert report.causes[0].seconds > report.extra / 2
