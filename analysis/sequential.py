@@ -6,7 +6,7 @@ that any of the intervals ever misses is at most that rate, whenever the looking
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
+from statistics import NormalDist, fmean, stdev
 
 from pacekeeper.analysis import student
 from pacekeeper.analysis.verdicts import ERROR_RATE, Estimate, from_launches
@@ -14,6 +14,8 @@ from pacekeeper.analysis.verdicts import ERROR_RATE, Estimate, from_launches
 FIRST_LOOK = 3
 # No two launches are known to agree better than this, whatever a few of them happen to do.
 _LEAST_SPREAD = 0.0005
+# Student allows for any spread behind a few pairs, and would call three doublings unsure.
+_WORST_SPREAD = 0.25
 _MOST_PAIRS = 1000
 
 
@@ -25,7 +27,9 @@ def _kept(pairs: int) -> int:
 def _margin(pairs: int, spread: float) -> float:
     share = (FIRST_LOOK + 1) / ((pairs + 1) * (pairs + 2))
     kept = _kept(pairs)
-    return student.critical(ERROR_RATE * share, kept - 1) * spread / math.sqrt(kept)
+    by_student = student.critical(ERROR_RATE * share, kept - 1) * spread
+    by_worst = NormalDist().inv_cdf(1 - ERROR_RATE * share / 2) * max(spread, _WORST_SPREAD)
+    return min(by_student, by_worst) / math.sqrt(kept)
 
 
 def spread_of(log_ratios: Sequence[float]) -> float:

@@ -20,8 +20,11 @@ def show(found: Bisection, repository: Repository, args: argparse.Namespace) -> 
         print_json(_as_json(found, repository))
         return
     say("\n  ".join(_lines(found, "slow")))
-    say()
-    comparison_report.show([found.confirmation or found.ends], repository, args)
+    if found.confirmation:
+        say()
+        comparison_report.show([found.confirmation], repository, args)
+    else:
+        say("\n  ".join([f"Between the two ends: {_size(found.ends)}.", *found.ends.notes]))
 
 
 def settlement_lines(found: Bisection, regression: bool, settled: bool) -> list[str]:

@@ -82,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         progress(f"pacekeeper: {error}")
         return 2
     except KeyboardInterrupt:
-        progress("\nInterrupted. Finished runs are stored, and `collect` goes on from there.")
+        progress("\nInterrupted. Finished runs are stored, and `collect` does not repeat them.")
         return 128 + signal.SIGINT
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again when it flushes.

@@ -16,6 +16,7 @@ from pacekeeper.collectors.confirm import settle
 from pacekeeper.collectors.plan import task_for
 from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.sides import Rig, SideFailed
+from pacekeeper.units import counted
 
 
 def confirm_flags(
@@ -24,7 +25,12 @@ def confirm_flags(
     """Returns the exit status: 2 if a side failed."""
     findings = read_overview(rig.journal.store, Path.cwd(), branch).findings
     due = [(f, probe) for f in findings for probe in probes if _can_settle(rig, probe, f)]
-    if not due:
+    if left_out := sum(bool(finding.to_confirm) for finding in findings) - len(due):
+        progress(
+            f"{counted(left_out, 'flag')} cannot be confirmed by this call. It takes the machine, "
+            "the command and the --steps that raised it, and both commits."
+        )
+    elif not due:
         progress("No flag needs confirming.")
     status = 0
     for done, (finding, probe) in enumerate(due):

@@ -42,6 +42,14 @@ class Bisection:
     notes: tuple[str, ...] = ()
     out_of_time: bool = False
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether what was confirmed is only a part of the change between the two ends."""
+        if not self.confirmation:
+            return False
+        part, whole = (math.log(one.estimate.ratio) for one in (self.confirmation, self.ends))
+        return part / whole < _WHOLE
+
 
 class Bisector:
     def __init__(
@@ -68,7 +76,7 @@ class Bisector:
             return found
         found = self._search(found, path, ends, ratios)
         notes = found.notes
-        if found.confirmation and _share(found.confirmation, ends) < _WHOLE:
+        if found.confirmation and found.is_partial:
             notes += (
                 f"That is {found.confirmation.estimate.ratio - 1:+.1%} of the "
                 f"{ends.estimate.ratio - 1:+.1%} between the two ends. Bisect the commits before "
@@ -112,6 +120,8 @@ class Bisector:
                     continue
                 except TooLittleTime:
                     why, out_of_time = "The budget is spent. Bisect this range to go on.", True
+                    if belief > 0.5:
+                        why += f" So far {path[high].sha[:7]} is the likeliest."
                     break
                 if check.verdict == ends.verdict:
                     return self._confirmed(found, path[low : high + 1], check)
@@ -201,7 +211,3 @@ class Bisector:
         budget = share * left if left < math.inf else None
         with Side(self._rig, self._probe, base) as one, Side(self._rig, self._probe, head) as two:
             return compare(self._pairs, one, two, self._threshold, budget, self._tell, explain)
-
-
-def _share(part: Comparison, whole: Comparison) -> float:
-    return math.log(part.estimate.ratio) / math.log(whole.estimate.ratio)

@@ -23,8 +23,9 @@ def settle(rig: Rig, bisector: Bisector, finding: Finding) -> tuple[Bisection, b
     unmeasured = misses_dependencies(ends.base[-1].measurement, ends.head[-1].measurement)
     if ends.verdict == "unsure" or found.out_of_time or (unmeasured and ends.verdict != flagged):
         return found, False
-    # As its run has it, which is without secrets.
-    culprit = found.confirmation.head[-1].commit if found.culprit and found.confirmation else None
+    culprit = None
+    if found.culprit and found.confirmation and not found.is_partial:
+        culprit = found.confirmation.head[-1].commit  # As its run has it, without secrets.
     rig.journal.add_settlement(
         Settlement(
             probe=series.probe,

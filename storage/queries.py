@@ -78,9 +78,9 @@ def run_summaries(connection: Connection) -> list[RunSummary]:
 
 
 def failures(connection: Connection) -> list[RunSummary]:
-    """Failed runs of commits that no other attempt has made good, newest first."""
+    """Failed runs of series that no other attempt has made good, newest first."""
     rows = connection.execute(
-        f"SELECT {_SUMMARY}, false FROM (FROM runs WHERE status = 'failed') "
+        f"SELECT {_SUMMARY}, false FROM (FROM runs WHERE status = 'failed' AND in_series) "
         "ANTI JOIN (FROM runs WHERE status = 'ok') USING (probe, machine, commit_sha) "
         "WHERE commit_sha IS NOT NULL ORDER BY started DESC"
     ).fetchall()

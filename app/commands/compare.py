@@ -35,6 +35,8 @@ def run(args: argparse.Namespace) -> int:
     repository = Repository.around(Path.cwd())
     base, head, working_tree = _sides(repository, args.base, args.head)
     notes, comparisons, failed = _branch_notes(repository, base, head), [], False
+    if base == head and not working_tree:
+        progress("Nothing differs between the two sides, so this measures the machine's noise.")
     start = time.monotonic()
     with paired.set_up(args, repository, (base, head)) as (rig, probes):
         for done, probe in enumerate(probes):

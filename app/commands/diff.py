@@ -80,7 +80,9 @@ def _sides(args: argparse.Namespace) -> list[tuple[str, str | None]]:
     base, head, machines = args.base, args.head, args.machine or [None]
     if len(machines) > 2:
         raise PacekeeperError("--machine is given once, or twice: for the base and for the head.")
-    if base and not head and ".." in base and "..." not in base:
+    if base and "..." in base:
+        raise PacekeeperError(f"{base} has three dots. Name the two commits: diff A B.")
+    if base and not head and ".." in base:
         base, head = (part or "HEAD" for part in base.split("..", 1))
     if len(machines) == 2:
         return [(base or "HEAD", machines[0]), (head or base or "HEAD", machines[1])]

@@ -1,6 +1,7 @@
 """`pacekeeper mark`"""
 
 import argparse
+import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
     for finding in _chosen(overview.findings, args):
         mark_finding(store, finding, args.state, args.note)
         done = "Reopened" if args.state == "open" else f"Marked as {args.state}"
-        say(f"{done}: {wording.headline(finding)}, on {finding.change.series.machine}")
+        unmarked = dataclasses.replace(finding, mark=None)
+        say(f"{done}: {wording.headline(unmarked)}, on {finding.change.series.machine}")
     return 0
 
 

@@ -1,6 +1,7 @@
 """Gather all that is to be said about a comparison, in a value that any form can show."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from pacekeeper.collectors.quoting import redact_source
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.redaction import Redactor
 from pacekeeper.run import Commit, Run
+
+# Beyond this share, the two sides' steps hold different amounts of work.
+_SAME_WORK = 0.2
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,14 @@ def build_report(comparison: Comparison, repository: Repository | None) -> Repor
         differences=tuple(run_differences(*runs)),
         commits=tuple(dataclasses.replace(c, subject=redact(c.subject)) for c in commits),
     )
+    if _only_noise(report, runs, repository):
+        note = "No file and no setting differs, so the machine did. `compare` measures in turns."
+        interval = min(estimate.low, 1.0), max(estimate.high, 1.0)
+        notes = (*report.notes, note)
+        return dataclasses.replace(report, verdict="unsure", interval=interval, notes=notes)
+    if not math.isclose(report.base.step, step / estimate.ratio, rel_tol=_SAME_WORK):
+        note = "The extra time and its causes set head's step against base's time for as much work."
+        report = dataclasses.replace(report, notes=(*report.notes, note))
     sides = sides_of(comparison)
     if sides is None:
         return _unprofiled(report, runs)
@@ -91,6 +103,18 @@ def build_report(comparison: Comparison, repository: Repository | None) -> Repor
         return read_patch(repository, old, new, files) if repository else None
 
     return explained(report, *sides, patch_to)
+
+
+def _only_noise(report: Report, runs: list[Run], repository: Repository | None) -> bool:
+    """Whether launches that were made apart differ, although nothing in them does."""
+    if not repository or report.verdict not in ("slower", "faster") or report.differences:
+        return False
+    if not all(run.in_series and run.machine == runs[0].machine for run in runs):
+        return False
+    trees = [
+        run.commit and repository.ask("rev-parse", f"{run.commit.sha}^{{tree}}") for run in runs
+    ]
+    return bool(trees[0]) and trees[0] == trees[1]
 
 
 def explained(

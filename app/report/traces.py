@@ -13,6 +13,9 @@ from pacekeeper.run import Environment, Machine
 from pacekeeper.units import counted
 
 _UNDER_PROFILER = "These are times under the profiler, which slows the host more than the GPU."
+_BY_STEP = "A trace counts no samples, so a step is taken to be the same work on both sides."
+_FEW_STEPS = 10
+_MAY_MISLEAD = "With so few steps, one stall can set the size. Compare runs for that."
 
 
 def report_on_traces(base_path: Path, head_path: Path, threshold: float) -> Report:
@@ -24,6 +27,8 @@ def report_on_traces(base_path: Path, head_path: Path, threshold: float) -> Repo
     steps = (counted(side.profile.profiled_steps, "step") for side in (base, head))
     paths = base_path, head_path
     names = [str(path) if base_path.name == head_path.name else path.name for path in paths]
+    few = min(base.profile.profiled_steps, head.profile.profiled_steps) < _FEW_STEPS
+    notes = [_UNDER_PROFILER, _BY_STEP, *[_MAY_MISLEAD] * few, *base_notes, *head_notes]
     report = Report(
         probe="trace",
         verdict=judge(estimate, threshold),
@@ -34,7 +39,7 @@ def report_on_traces(base_path: Path, head_path: Path, threshold: float) -> Repo
         method="traces of {} and {}".format(*steps),
         base=Party(names[0], base.step),
         head=Party(names[1], head.step),
-        notes=tuple(dict.fromkeys([_UNDER_PROFILER, *base_notes, *head_notes])),
+        notes=tuple(dict.fromkeys(notes)),
         extra=head.step - base.step,
         differences=(
             *machine_differences(base.machine, head.machine),

@@ -50,6 +50,11 @@ def test_looking_after_every_pair_keeps_the_error_rate():
     assert 0 < misses <= 0.01 * tries
 
 
+def test_three_noisy_doublings_are_slower():
+    pairs = [math.log(ratio) for ratio in (2.44, 2.17, 2.5)]
+    assert judge(sequential.estimate(pairs, 0), 0.02) == "slower"
+
+
 def test_pairs_that_are_said_to_be_needed_do_settle_it():
     pattern = [0.03, 0.07, 0.05]
     needed = sequential.pairs_needed(pattern, 0.02)

@@ -117,3 +117,11 @@ def test_confirm_keeps_a_flag_whose_dependency_change_turns_cannot_measure(proje
     said = project.collect("--confirm", SECONDS_A_STEP="0.03").stdout
     assert "Not settled" in said and "not measured" in said
     assert len(project.json("changes")) == 1
+
+
+def test_confirm_does_not_blame_two_slowdowns_on_the_first(project):
+    shas = history(project, *[QUICK] * 9, paced("0.04"), paced("0.04"), paced("0.1"))
+    project.collect(f"{shas[0]}..{shas[8]}")
+    assert shas[9][:7] in project.collect("--confirm").stdout
+    (change,) = project.json("changes")
+    assert (change["commit"], change["unmeasured_between"]) == (shas[11], 2)

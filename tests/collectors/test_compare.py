@@ -185,6 +185,7 @@ def test_side_that_fails_is_stored_and_shown(project):
     assert f"failed at {sha[:7]}" in errors
     assert "--link data" in errors
     assert [run.commit.sha for run in project.runs() if run.measurement.failure] == [sha]
+    assert "failed" not in project.run("changes").stdout
 
 
 def test_spent_budget_is_unsure_and_says_what_more_time_would_buy(project, tmp_path):
@@ -273,3 +274,12 @@ def test_unmodified_torch_scripts_take_turns(project):
     found = compare(project, "HEAD~1", "--steps", 10, status=1, OMP_NUM_THREADS="1")
     assert "in turns" in found["method"]
     assert {run.measurement.workload.input_shape[1:] for run in project.runs()} == {(1024,)}
+
+
+def test_stored_launches_of_identical_files_are_not_called_slower(project):
+    project.commit({"train.py": paced("float(os.environ['SECONDS_A_STEP'])")})
+    project.collect(SECONDS_A_STEP="0.02")
+    project.commit()
+    project.collect(SECONDS_A_STEP="0.05")
+    (found,) = project.json("diff", "HEAD~1", "HEAD")
+    assert (found["verdict"], found["causes"]) == ("unsure", [])

@@ -48,7 +48,7 @@ def _cause(cause: Cause, report: Report) -> Markup:
         "div.cause",
         tag("p", tag("b", cause.summary), f": {phrases.cost(cause, report)}"),
         source_line(location.source, phrases.edit(cause)),
-        source_line(location.spent_at, "takes most of the time"),
+        source_line(location.spent_at, phrases.SPENT_AT),
         tag("p.quiet", phrases.evidence(cause)) if cause.evidence else None,
         tag("p", cause.advice) if cause.seconds > 0 else None,
     )
