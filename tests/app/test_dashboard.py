@@ -137,7 +137,9 @@ def team(tmp_path_factory):
     project.shas = [commit.sha for commit in commits]
     project.git("tag", "-a", "-m", "First", "v1.0", project.shas[TAGGED])
     side = made_up_commit(99)
-    twins = [made_up_run(c, {"throughput": 1600.0}, CLUSTER, probe="twin") for c in commits]
+    twins = [
+        made_up_run(c, {"throughput": 1600.0}, CLUSTER, later=-1, probe="twin") for c in commits
+    ]
     store_line(project.store, commits, [*history(commits), *twins, training_run(side, 0.02, 0)])
     for rank in (0, 1):
         run = made_up_run(None, {"step_time": 1 + rank}, params={"world_size": 2, "rank": rank})
