@@ -51,6 +51,16 @@ def host_name(text: str) -> str:
     return text.lower()
 
 
+def add_threshold(parser: argparse.ArgumentParser, default: float, meaning: str) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=percent,
+        default=default,
+        metavar="PERCENT",
+        help=f"{meaning} (default: {100 * default:g})",
+    )
+
+
 def add_measuring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="name of the command's probe (default: its script's)")
     parser.add_argument(

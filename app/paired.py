@@ -23,13 +23,7 @@ from pacekeeper.storage.journal import Journal
 
 def add_options(parser: argparse.ArgumentParser, budget_help: str) -> None:
     selection.add_probe_options(parser, "the fewest steps to time in each launch")
-    parser.add_argument(
-        "--threshold",
-        type=options.percent,
-        default=DEFAULT_THRESHOLD,
-        metavar="PERCENT",
-        help=f"the smallest change that counts (default: {100 * DEFAULT_THRESHOLD:g})",
-    )
+    options.add_threshold(parser, DEFAULT_THRESHOLD, "the smallest change that counts")
     parser.add_argument("--budget", type=options.duration, metavar="SECONDS", help=budget_help)
     parser.add_argument(
         "--no-turns", action="store_true", help="never run two launches at the same time"

@@ -6,6 +6,7 @@ import signal
 from pacekeeper.collectors.processes import Exit
 from pacekeeper.run import Failure
 
+_SHOWN_OUTPUT_LINES = 12
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|MemoryError|can't allocate memory|ALLOC_FAILED|bad_alloc"
 )
@@ -60,6 +61,11 @@ def describe_status(status: int) -> str:
     if number in set(signal.Signals):
         return f"Ended by {signal.Signals(number).name}"
     return f"Exit status {status}"
+
+
+def quoted_output(failure: Failure) -> list[str]:
+    """The last lines of its output, marked as the script's."""
+    return [f"| {line}" for line in failure.output.splitlines()[-_SHOWN_OUTPUT_LINES:]]
 
 
 def missing_file(failure: Failure) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pacekeeper.collectors.checkout import CheckoutError
+from pacekeeper.collectors.failures import quoted_output
 from pacekeeper.collectors.launch import Site
 from pacekeeper.collectors.plan import task_for
 from pacekeeper.collectors.probe import Probe
@@ -18,8 +19,6 @@ from pacekeeper.config import Config
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Commit, Failure, Machine, Measurement, Run
 from pacekeeper.storage.journal import Journal
-
-_SHOWN_OUTPUT_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class SideFailed(PacekeeperError):
     """A side fails even when it runs alone. Its failed run is stored."""
 
     def __init__(self, side: "Side", failure: Failure, advice: str | None) -> None:
-        output = [f"| {line}" for line in failure.output.splitlines()[-_SHOWN_OUTPUT_LINES:]]
+        output = quoted_output(failure)
         first = f"{side.task.probe.name} failed at {side.label} ({failure.kind})."
         super().__init__("\n".join(filter(None, [first, *output, failure.message, advice])))
         self.commit, self.failure = side.task.commit, failure

@@ -49,8 +49,8 @@ class TurnTaker(contextlib.ExitStack):
             shell.expand(command), site.folder, env | {REQUESTS: str(requests)}
         )
         self.callback(self.end)
-        # The timer that is waiting for a turn: its process and its pipe.
-        self._waiting: tuple[int, Path] | None = None
+        # The pipe of the timer that is waiting for a turn.
+        self._waiting: Path | None = None
         self._pid, self._threads, self._granted = 0, 1, 0
 
     @property
@@ -130,7 +130,7 @@ class TurnTaker(contextlib.ExitStack):
         assert self._waiting
         self._granted += steps
         # Opened for reading too, which does not block where the process has died.
-        with open(self._waiting[1], "r+b", buffering=0) as pipe:
+        with open(self._waiting, "r+b", buffering=0) as pipe:
             self._running.resume()
             for process in held:
                 with contextlib.suppress(psutil.Error):
@@ -157,7 +157,7 @@ class TurnTaker(contextlib.ExitStack):
         if self._pid not in (0, int(number)) and psutil.pid_exists(self._pid):
             raise NoTurns("each trains in several processes")
         self._pid, self._threads = int(number), int(threads)
-        self._waiting = self._pid, self._folder / pipe
+        self._waiting = self._folder / pipe
 
     def _processor_time(self) -> float:
         total = 0.0

@@ -20,13 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scope(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--threshold",
-        type=options.percent,
-        default=DEFAULT_THRESHOLD,
-        metavar="PERCENT",
-        help=f"the smallest change to flag (default: {100 * DEFAULT_THRESHOLD:g})",
-    )
+    options.add_threshold(parser, DEFAULT_THRESHOLD, "the smallest change to flag")
     parser.add_argument("--branch", help="the branch to follow (default: the main one)")
 
 

@@ -12,6 +12,7 @@ from pacekeeper.app import options, selection
 from pacekeeper.app.terminal import progress, say
 from pacekeeper.app.wording import describe_run
 from pacekeeper.collectors.collect import CONTROL, CONTROL_EVERY, Collector
+from pacekeeper.collectors.failures import quoted_output
 from pacekeeper.collectors.hardware import this_machine
 from pacekeeper.collectors.lines import note_lines
 from pacekeeper.collectors.plan import Plan, Task, make_plan, spread_out, task_for
@@ -23,8 +24,6 @@ from pacekeeper.redaction import Redactor
 from pacekeeper.run import Run
 from pacekeeper.storage.journal import Journal
 from pacekeeper.units import counted
-
-_SHOWN_OUTPUT_LINES = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -155,8 +154,7 @@ def _explain(run: Run, advice: str | None, said: set[str]) -> None:
         if failure.message in said:
             texts.append(failure.message.splitlines()[0])
         else:
-            output = failure.output.splitlines()[-_SHOWN_OUTPUT_LINES:]
-            texts += [*(f"| {line}" for line in output), failure.message, advice or ""]
+            texts += [*quoted_output(failure), failure.message, advice or ""]
     said.update(texts)
     for text in filter(None, texts):
         progress(textwrap.indent(text, "    "))

@@ -35,13 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="only this machine; given twice, the base's and the head's",
     )
-    add(
-        "--threshold",
-        type=options.percent,
-        default=DEFAULT_THRESHOLD,
-        metavar="PERCENT",
-        help=f"the smallest change that counts (default: {100 * DEFAULT_THRESHOLD:g})",
-    )
+    options.add_threshold(parser, DEFAULT_THRESHOLD, "the smallest change that counts")
     comparison_report.add_format_options(parser)
 
 
