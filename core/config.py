@@ -68,6 +68,8 @@ class Config(_Table, frozen=True):
     setup: Text | None = None
     link: tuple[Text, ...] = ()
     branch: Text | None = None
+    # Where `push` and `pull` exchange results.
+    remote: Text | None = None
     device: Device = "auto"
     environment: EnvironmentConfig | None = None
     probes: Mapping[str, ProbeConfig] = {}

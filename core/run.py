@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Literal
 
 from pacekeeper.profile import Profile
+from pacekeeper.ranks import Rank
 
 Scalar = str | int | float | bool
 Params = Mapping[str, Scalar]
@@ -105,6 +106,8 @@ class Measurement:
     notes: tuple[str, ...] = ()
     failure: Failure | None = None
     profile: Profile | None = None
+    # In rank order, where the job had several. The results and steps are then the whole job's.
+    ranks: tuple[Rank, ...] = ()
 
 
 @dataclass(frozen=True)

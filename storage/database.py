@@ -24,7 +24,7 @@ Connection = duckdb.DuckDBPyConnection
 
 _SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 # `runs` comes last: the others are filled with the rows of runs that it does not yet have.
-_RUN_TABLES = ("figures", "step_columns", "profiles", "runs")
+_RUN_TABLES = ("figures", "step_columns", "profiles", "ranks", "runs")
 _TABLES = ("journal_entries", "sightings", "marks", "settlements", *_RUN_TABLES)
 _NO_DOWNLOADS = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
 _NO_FILES = {**_NO_DOWNLOADS, "enable_external_access": "false", "lock_configuration": "true"}

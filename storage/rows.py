@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from pacekeeper.ranks import Rank
 from pacekeeper.run import Params, Result, Run, Workload
 from pacekeeper.storage.journal import Entry
 
@@ -37,6 +38,7 @@ def rows_of(entry: Entry, name: str, seen_runs: set[str]) -> dict[str, list[Row]
         "profiles": [
             {"run_id": key, "profile": each.profile} for key, each in found.items() if each.profile
         ],
+        "ranks": [_rank_row(key, rank) for key, each in found.items() for rank in each.ranks],
     }
     for row in chain.from_iterable(rows.values()):
         row["entry"] = name
@@ -57,6 +59,12 @@ def _figure_row(run_id: str, result: Result) -> Row:
         "value": result.value,
         "samples": result.samples,
     }
+
+
+def _rank_row(run_id: str, rank: Rank) -> Row:
+    facts = dict(vars(rank))
+    columns = {name: facts.pop(name) for name in ("rank", "seconds")}
+    return {"run_id": run_id, **columns, "facts": facts}
 
 
 def _in_utc(time: datetime) -> datetime:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from pacekeeper.profile import Profile
+from pacekeeper.ranks import Rank
 from pacekeeper.run import (
     Commit,
     Environment,
@@ -66,15 +67,23 @@ def _runs(connection: Connection, query: str, arguments: Sequence[object]) -> li
             results[run_id].append(Result(metric, unit, value, tuple(samples), json.loads(params)))
     steps = {row[0]: row[1:] for row in of_runs("SELECT * EXCLUDE (entry) FROM step_columns")}
     profiles = dict(of_runs("SELECT run_id, profile FROM profiles"))
+    ranks = defaultdict(list)
+    for run_id, rank, seconds, facts in of_runs("SELECT * EXCLUDE (entry) FROM ranks"):
+        fields = {"rank": rank, "seconds": seconds, **json.loads(facts)}
+        ranks[run_id].append(msgspec.convert(fields, Rank))
     runs = [
-        _run(row, results[row["run_id"]], steps.get(row["run_id"]), profiles.get(row["run_id"]))
-        for row in rows
+        _run(row, results[key], steps.get(key), profiles.get(key), ranks[key])
+        for key, row in ((row["run_id"], row) for row in rows)
     ]
     return sorted(runs, key=lambda run: run.started)
 
 
 def _run(
-    row: dict[str, Any], results: list[Result], steps: tuple[Any, ...] | None, profile: str | None
+    row: dict[str, Any],
+    results: list[Result],
+    steps: tuple[Any, ...] | None,
+    profile: str | None,
+    ranks: list[Rank],
 ) -> Run:
     shape = row["input_shape"]
     workload = Workload(
@@ -93,6 +102,7 @@ def _run(
         notes=tuple(row["notes"]),
         failure=Failure(row["failure"], row["message"], row["output"]) if row["failure"] else None,
         profile=msgspec.json.decode(profile, type=Profile) if profile else None,
+        ranks=tuple(sorted(ranks, key=lambda rank: rank.rank)),
     )
     commit = None
     if row["commit_sha"]:

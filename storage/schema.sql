@@ -32,6 +32,8 @@ CREATE TABLE step_columns (
 
 CREATE TABLE profiles (entry VARCHAR, run_id VARCHAR, profile JSON);
 
+CREATE TABLE ranks (entry VARCHAR, run_id VARCHAR, rank INTEGER, seconds DOUBLE[], facts JSON);
+
 CREATE TABLE marks (entry VARCHAR, made TIMESTAMP, mark JSON);
 
 CREATE TABLE settlements (entry VARCHAR, made TIMESTAMP, settlement JSON);

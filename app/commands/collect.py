@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="stop after this long (90, 10m, 2h)",
     )
+    add("--newest-first", action="store_true", help="not both ends first and then ever finer")
     add("--retry-failed", action="store_true", help="launch failed commits again")
     add("--no-control", action="store_true", help="leave out the short control probe")
     profiling = parser.add_mutually_exclusive_group()
@@ -70,7 +71,8 @@ def run(args: argparse.Namespace) -> int:
     repository = Repository.around(here)
     config = selection.chosen_config(args, repository, here)
     chosen = selection.chosen_probes(args, config, repository, here)
-    commits = spread_out(repository.commits(args.revisions)[:: args.every])
+    commits = repository.commits(args.revisions)[:: args.every]
+    commits = commits if args.newest_first else spread_out(commits)
     machine, main = this_machine(args.machine, config.device), repository.main_branch(config.branch)
     journal = Journal(store_folder(args.store, here))
     collector = Collector(repository, config, machine, journal, not args.no_profile, args.trace)

@@ -1,0 +1,1 @@
+"""The GitHub Actions collector, and the workflows that `init` writes."""

@@ -1,0 +1,1 @@
+"""What bandwidth tools, the profiler and other trackers write."""

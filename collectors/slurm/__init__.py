@@ -1,0 +1,1 @@
+"""Send work to a Slurm cluster."""

@@ -1,0 +1,1 @@
+"""Places that stores exchange journal files with."""
