@@ -14,6 +14,7 @@ from pacekeeper.ranks import Rank
 
 Scalar = str | int | float | bool
 Params = Mapping[str, Scalar]
+Better = Literal["higher", "lower"]
 CountSource = Literal["override", "timer", "data loader", "model input"]
 FailureKind = Literal[
     "crash", "timeout", "out of memory", "no steps", "no gpu", "foreign code", "setup"
@@ -48,6 +49,8 @@ class Result:
     value: float
     samples: tuple[float, ...] = ()
     params: Params = field(default_factory=dict)
+    # Only for an imported metric that is none of ours.
+    better: Better | None = None
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Read other tools' files."""
+"""Read other tools' files. reading.py says how a reader is written, and formats.py lists them."""

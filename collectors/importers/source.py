@@ -1,0 +1,153 @@
+"""A file as clean text, however it was saved. Every reader gets its input from here.
+
+Gzip is unpacked, a byte-order mark chooses the encoding, colour codes are removed, and CR and CRLF
+become LF, so that each redraw of a progress bar is a line. Messages do not name the file: the
+command puts its name in front.
+"""
+
+import codecs
+import contextlib
+import functools
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import IO, TypeVar, cast
+
+import msgspec
+import numpy as np
+
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.units import size
+
+T = TypeVar("T")
+
+# After unpacking: of a file that is streamed, and of one that is read whole.
+LARGEST_FILE = 64 << 30
+LARGEST_DOCUMENT = 1 << 30
+LONGEST_LINE = 16 << 20
+DEEPEST = 100
+# How many times its own size a gzipped file may unpack to, once it is past `_ANY_PACKING`.
+TIGHTEST_PACKING = 500
+_ANY_PACKING = 64 << 20
+_BLOCK = 1 << 20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are no UTF-8 mostly come from Windows, as the µ of a spreadsheet's CSV does."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("pacekeeper-windows", _as_windows_text)
+
+
+class Source:
+    """Each method reads from the start, so any of them may be called again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @functools.cached_property
+    def head(self) -> str:
+        """The first million characters, to recognise the file by. It may end within a line."""
+        with contextlib.closing(self._pieces(LARGEST_FILE)) as pieces:
+            return _without_colour(next(pieces, ""))
+
+    def blocks(self) -> Iterator[str]:
+        """Whole lines, about a megabyte at a time. One search of a block beats one of each line."""
+        rest = ""
+        for piece in self._pieces(LARGEST_FILE):
+            end = piece.rfind("\n") + 1
+            if end:
+                yield _without_colour(rest + piece[:end])
+                rest = piece[end:]
+            elif len(rest := rest + piece) > LONGEST_LINE:
+                raise PacekeeperError(
+                    f"It has a line of more than {size(LONGEST_LINE)}, which is the limit."
+                )
+        if rest:
+            yield _without_colour(rest) + "\n"
+
+    def lines(self) -> Iterator[str]:
+        """Without their ends."""
+        for block in self.blocks():
+            yield from block[:-1].split("\n")
+
+    def text(self) -> str:
+        return _without_colour("".join(self._pieces(LARGEST_DOCUMENT)))
+
+    def json(self, shape: type[T]) -> T:
+        """The whole file as a `shape` that msgspec knows, such as a Struct or `dict[str, Any]`."""
+        return parse_json(self.text(), shape)
+
+    def _pieces(self, limit: int) -> Generator[str, None, None]:
+        try:
+            with self.path.open("rb") as file:
+                packed = file.peek(2)[:2] == b"\x1f\x8b"
+                stored = self.path.stat().st_size
+                _check_size(stored, stored, limit)
+                data = cast(IO[bytes], gzip.open(file) if packed else file)  # noqa: SIM115
+                start = data.read(4)
+                data.seek(0)
+                encoding = next((e for m, e in _MARKS.items() if start.startswith(m)), "utf-8-sig")
+                with io.TextIOWrapper(data, encoding, errors="pacekeeper-windows") as text:
+                    while piece := text.read(_BLOCK):
+                        _check_size(data.tell(), file.tell(), limit)
+                        yield piece
+        except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError) as error:
+            raise PacekeeperError("It is cut short or damaged. Copy it again.") from error
+        except OSError as error:
+            raise PacekeeperError(f"It cannot be read: {error.strerror or error}.") from error
+
+
+def parse_json(text: str, shape: type[T]) -> T:
+    """For JSON within other text. NaN and Infinity are read, since Python writes them."""
+    data = text.encode()
+    _check_depth(data)
+    try:
+        try:
+            return msgspec.json.decode(data, type=shape, strict=False)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            return msgspec.convert(json.loads(text), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise PacekeeperError(f"Its JSON has an unexpected shape: {error}.") from error
+    except (ValueError, OverflowError) as error:
+        raise PacekeeperError(f"Its JSON is cut short or damaged: {error}.") from error
+
+
+def _check_depth(data: bytes) -> None:
+    if data.count(b"[") + data.count(b"{") <= DEEPEST:
+        return
+    brackets = np.frombuffer(_JSON_STRING.sub(b"", data).translate(None, _NOT_BRACKETS), np.uint8)
+    opens = (brackets == ord("[")) | (brackets == ord("{"))
+    if np.cumsum(2 * opens.astype(np.int8) - 1, dtype=np.int32).max(initial=0) > DEEPEST:
+        raise PacekeeperError(f"Its JSON is nested more than {DEEPEST} deep, which is the limit.")
+
+
+def _check_size(unpacked: int, stored: int, limit: int) -> None:
+    if unpacked > limit:
+        raise PacekeeperError(f"It holds more than {size(limit)}, which is the limit. Split it.")
+    if unpacked > max(_ANY_PACKING, TIGHTEST_PACKING * stored):
+        raise PacekeeperError(
+            f"It unpacks to more than {TIGHTEST_PACKING} times its size, which is the limit. "
+            "If it is real, unpack it first."
+        )
+
+
+def _without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
