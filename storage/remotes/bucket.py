@@ -1,0 +1,167 @@
+"""An fsspec URL as a remote, such as a prefix in an S3 bucket.
+
+A bucket lists a thousand names a request, too slow for a large journal. So each push also adds a
+file to `index/` with the names that it brought, and the union of those files is the listing.
+"""
+
+import contextlib
+import gzip
+import io
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import fsspec
+
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.storage.journal import SUFFIX
+from pacekeeper.storage.remotes.remote import LARGEST_FILE, TOO_LARGE, shown, without_secrets
+
+_INDEX_SUFFIX = ".txt.gz"
+# Beyond this many, a push merges the index's files into one.
+_MOST_INDEX_FILES = 24
+_AT_ONCE = 16
+_LOOKS = 5
+
+
+class Bucket:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._index: dict[str, frozenset[str]] = {}
+        # What a full listing found, where there was no index to trust.
+        self._unindexed: set[str] = set()
+        scheme = url.partition("://")[0]
+        if scheme in ("s3", "s3a") and shown(url) != url:
+            raise PacekeeperError(
+                f"{self} holds a login or options, which an S3 URL cannot. Set AWS_ACCESS_KEY_ID, "
+                "AWS_SECRET_ACCESS_KEY and, for a server of your own, AWS_ENDPOINT_URL."
+            )
+        try:
+            fsspec.get_filesystem_class(scheme)
+        except ImportError as error:
+            needs = "Install it with `pip install s3fs`" if scheme.startswith("s3") else error
+            raise PacekeeperError(f"{self} needs a package that is missing. {needs}.") from error
+        except ValueError as error:
+            raise PacekeeperError(
+                f"{self} is no kind of URL that fsspec knows. Write it as in s3://bucket/folder."
+            ) from error
+        with self._using("opened"):
+            self._files, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        self._root = root.rstrip("/")
+        if not self._root:
+            raise PacekeeperError(f"{self} names no place. Write it as in s3://bucket/folder.")
+
+    def __str__(self) -> str:
+        return shown(self._url)
+
+    def names(self) -> set[str]:
+        with self._using("read"):
+            self._unindexed = set() if self._read_index() else self._listing()
+        return self._unindexed.union(*self._index.values())
+
+    def fetch(self, names: Sequence[str]) -> Iterator[tuple[str, bytes | str]]:
+        with self._using("read"), ThreadPoolExecutor(_AT_ONCE) as pool:
+            for some in _in_parts(names, 4 * _AT_ONCE):
+                yield from zip(some, pool.map(self._content, some), strict=True)
+
+    def send(self, folder: Path, names: Sequence[str]) -> None:
+        def upload(name: str) -> None:
+            self._put(f"{self._root}/journal/{name}", (folder / name).read_bytes())
+
+        with self._using("written"), ThreadPoolExecutor(_AT_ONCE) as pool:
+            # In parts, so that a long push that is cut off need not start again.
+            for some in _in_parts(names, 1000):
+                list(pool.map(upload, some))
+                self._add_to_index({*some, *self._unindexed})
+                self._unindexed = set()
+            if len(self._index) > _MOST_INDEX_FILES:
+                self._merge_index()
+
+    @contextlib.contextmanager
+    def _using(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each of fsspec's back ends has errors of its own.
+            said = without_secrets(str(error) or type(error).__name__, self._url).rstrip(".")
+            # Not `from error`: a traceback would print the URL's secrets.
+            raise PacekeeperError(
+                f"{self} cannot be {verb}: {said}. Check its name, the credentials and the "
+                "endpoint, and try again. Nothing is lost."
+            ) from None
+
+    def _read_index(self) -> bool:
+        """Whether it is there and whole. Its files never change, so each is read once."""
+        for _ in range(_LOOKS):
+            # A file that has gone was merged into one that the next look finds.
+            with contextlib.suppress(FileNotFoundError), ThreadPoolExecutor(_AT_ONCE) as pool:
+                paths = [p for p in self._below("index") if p.endswith(_INDEX_SUFFIX)]
+                self._index = dict(zip(paths, pool.map(self._index_file, paths), strict=True))
+                return bool(self._index) and all(self._index.values())
+        return False
+
+    def _index_file(self, path: str) -> frozenset[str]:
+        """Empty if it is damaged."""
+        if path in self._index:
+            return self._index[path]
+        content = self._files.cat_file(path)
+        try:
+            with gzip.open(io.BytesIO(content)) as file:
+                return frozenset(file.read(LARGEST_FILE).decode().splitlines())
+        except (OSError, EOFError, zlib.error, UnicodeError):
+            return frozenset()
+
+    def _add_to_index(self, names: Iterable[str]) -> None:
+        path, listed = f"{self._root}/index/{uuid.uuid4().hex}{_INDEX_SUFFIX}", frozenset(names)
+        self._put(path, gzip.compress("\n".join(sorted(listed)).encode(), compresslevel=1))
+        self._index[path] = listed
+        self._remove([path for path, listed in self._index.items() if not listed])
+
+    def _merge_index(self) -> None:
+        """The union is written before its parts go, so no name is ever missing."""
+        parts = list(self._index)
+        # Credentials that may not delete would add a whole copy of the index with each push.
+        if self._remove([self._put(f"{self._root}/index/{uuid.uuid4().hex}.trial", b"")]):
+            self._add_to_index(frozenset().union(*self._index.values()))
+            self._remove(parts)
+
+    def _remove(self, paths: list[str]) -> bool:
+        try:
+            for path in paths:
+                with contextlib.suppress(FileNotFoundError):
+                    self._files.rm_file(path)
+                self._index.pop(path, None)
+        except OSError:
+            return False
+        return True
+
+    def _listing(self) -> set[str]:
+        start = len(f"{self._root}/journal/")
+        return {path[start:] for path in self._below("journal") if path.endswith(SUFFIX)}
+
+    def _below(self, folder: str) -> list[str]:
+        return list(self._files.find(f"{self._root}/{folder}"))
+
+    def _content(self, name: str) -> bytes | str:
+        try:
+            content: bytes = self._files.cat_file(f"{self._root}/journal/{name}")
+        except FileNotFoundError:
+            return f"it was deleted. Delete {self}/index too, and the next push makes a new one"
+        return TOO_LARGE if len(content) > LARGEST_FILE else content
+
+    def _put(self, path: str, content: bytes) -> str:
+        # An object appears whole or not at all. A file on a server, as over SFTP, does not.
+        if self._files.async_impl:
+            self._files.pipe_file(path, content)
+            return path
+        folder = path.rpartition("/")[0]
+        self._files.makedirs(folder, exist_ok=True)
+        partial = f"{folder}/.{uuid.uuid4().hex}.partial"
+        self._files.pipe_file(partial, content)
+        self._files.mv(partial, path)
+        return path
+
+
+def _in_parts(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (names[start : start + size] for start in range(0, len(names), size))

@@ -1,0 +1,81 @@
+"""A folder as a remote. It is laid out as a store, so any store is one too."""
+
+import contextlib
+import os
+import stat
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.storage.journal import Journal
+from pacekeeper.storage.remotes.remote import LARGEST_FILE, NOT_A_FILE, TOO_LARGE
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self._journal = Journal(path)
+
+    def __str__(self) -> str:
+        return str(self._journal.store)
+
+    def names(self) -> set[str]:
+        path = self._journal.store
+        try:
+            if path.exists() and not path.is_dir():
+                raise PacekeeperError(f"{path} is a file. Name a folder as the remote.")
+            if not path.parent.is_dir():
+                raise PacekeeperError(
+                    f"{path.parent} does not exist. Check the remote's name, and that its disk "
+                    "is mounted."
+                )
+            return self._journal.names()
+        except OSError as error:
+            raise PacekeeperError(
+                f"{error.filename} cannot be read: {error.strerror}. Check its permissions."
+            ) from error
+
+    def fetch(self, names: Sequence[str]) -> Iterator[tuple[str, bytes | str]]:
+        return ((name, _content(self._journal.folder / name)) for name in names)
+
+    def send(self, folder: Path, names: Sequence[str]) -> None:
+        for name in names:
+            path = self._journal.folder / name
+            try:
+                with arriving(path, (folder / name).read_bytes(), durable=True):
+                    pass
+            except OSError as error:
+                raise PacekeeperError(
+                    f"{path} cannot be written: {error.strerror}. The results are safe in "
+                    f"{folder}. Check the room and the permissions there, and push again."
+                ) from error
+
+
+@contextlib.contextmanager
+def arriving(path: Path, content: bytes, durable: bool) -> Iterator[Path]:
+    """A hidden file, which takes the name `path` unless the block raises."""
+    # Another process may be bringing the same file.
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        yield partial
+        partial.rename(path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def _content(path: Path) -> bytes | str:
+    try:
+        facts = path.lstat()
+        if not stat.S_ISREG(facts.st_mode):
+            return NOT_A_FILE
+        return TOO_LARGE if facts.st_size > LARGEST_FILE else path.read_bytes()
+    except OSError as error:
+        return f"it cannot be read ({error.strerror})"

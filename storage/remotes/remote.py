@@ -1,0 +1,53 @@
+"""What every kind of remote does, and how its address is kept from giving a secret away."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import unquote
+
+from pacekeeper.redaction import MASK, Redactor
+
+# Far above any file that is written, and low enough that a bad one cannot fill the memory.
+LARGEST_FILE = 1 << 29
+TOO_LARGE = f"it is larger than {LARGEST_FILE >> 20} MiB"
+NOT_A_FILE = "it is not a plain file"
+
+# A password may hold a slash or an @ that nobody escaped.
+_LOGIN = re.compile(r"(?<=://).*(?=@)", re.DOTALL)
+_SHORTEST_SECRET = 4
+
+
+class Remote(Protocol):
+    """A set of journal files that only grows. Its `str` may be shown."""
+
+    def names(self) -> set[str]:
+        """As in `Journal.names`, but anyone may have chosen them."""
+
+    def fetch(self, names: Sequence[str]) -> Iterator[tuple[str, bytes | str]]:
+        """Each name with its content, or with the reason why there is none."""
+
+    def send(self, folder: Path, names: Sequence[str]) -> None:
+        """Add these files of `folder`, whoever else is adding some."""
+
+
+def shown(url: str) -> str:
+    """Without the login and the query."""
+    return _LOGIN.sub(MASK, url).partition("?")[0]
+
+
+def without_secrets(text: str, *urls: str) -> str:
+    """For another program's message, which may quote any part of these URLs."""
+    secrets = set()
+    for url in urls:
+        if login := _LOGIN.search(url):
+            # A client that takes a slash for the host's end quotes the password in pieces.
+            secrets |= {login[0], *re.split(r"[:/@?#]", login[0].split(":", 1)[-1])}
+        query = _LOGIN.sub("", url).partition("?")[2]
+        secrets |= {query, *(pair.partition("=")[2] for pair in query.split("&"))}
+    secrets |= {unquote(secret) for secret in secrets}
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, MASK)
+    return Redactor(os.environ)(text)
