@@ -188,7 +188,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ[OUTPUT] = folder
         last = [
-            measure("Launch-bound", *training(64, 3, 32), steps=1024, turn=1, seconds=30),
+            measure("Launch-bound", *training(64, 3, 32), steps=4096, turn=1, seconds=90),
             measure("GPU-bound", *training(*large), steps=256, turn=8, seconds=6),
         ]
         for with_profiler in last:

@@ -33,7 +33,7 @@ KEPT_STEPS = 10_000
 _CALM_STEPS = 5
 _USUAL_FACTOR = 1.15
 # Finished steps are read in batches, which keeps both memory and the cost per step small.
-_READ_EVERY_STEPS = 256
+_READ_EVERY_STEPS = 1024
 _READ_EVERY_SECONDS = 2.0
 
 
