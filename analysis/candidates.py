@@ -57,30 +57,28 @@ def _noise(points: Points) -> float:
 def _sharpest_contrast(scores: Points) -> tuple[float, int]:
     """The largest difference between two adjacent windows, in standard errors, and its place."""
     size = len(scores)
-    sums = np.concatenate(([0.0], np.cumsum(scores - scores.mean())))
-    best, unit, width = (0.0, 1), 1.0, NARROWEST_WINDOW
-    while width < NARROWEST_WINDOW * size:
-        contrasts = _contrasts(sums, width)
+    widths = [NARROWEST_WINDOW << doublings for doublings in range((size - 1).bit_length())]
+    contrasts = _contrasts(scores, widths)
+    best, unit = (0.0, 1), 1.0
+    for width, row, peak in zip(widths, contrasts, contrasts.argmax(axis=1).tolist(), strict=True):
         if size >= ENOUGH_SAMPLES * width:
             # Correlated or skewed noise makes every contrast larger than theory says.
-            unit = min(max(1.0, median(contrasts[::width]) / MEDIAN_DEVIATE), MOST_INFLATION)
-        peak = int(contrasts.argmax())
-        best = max(best, (float(contrasts[peak]) / unit, peak + 1))
-        width *= 2
+            unit = min(max(1.0, median(row[::width]) / MEDIAN_DEVIATE), MOST_INFLATION)
+        best = max(best, (row.item(peak) / unit, peak + 1))
     return best
 
 
-def _contrasts(sums: Points, width: int) -> Points:
-    """At each cut, how far the means of the `width` points on either side lie apart."""
-    size = len(sums) - 1
-    width = min(width, size - 1)
-    # A window that would pass an end stops there.
-    weights = np.full(size - 1, 1 / width)
-    weights[:width] = 1 / np.arange(1, width + 1)
-    before = sums[1:-1].copy()
-    before[width:] -= sums[1 : size - width]
-    after = sums[-1] - sums[1:-1]
-    after[:-width] = sums[width + 1 : -1] - sums[1 : size - width]
-    gap = after * weights[::-1] - before * weights
-    contrasts: Points = np.abs(gap) / np.sqrt(weights + weights[::-1])
+def _contrasts(scores: Points, widths: list[int]) -> Points:
+    """For each width and each cut, how far the means of the points on either side lie apart."""
+    cuts = len(scores) - 1
+    # The sums stay level beyond either end, so a window that would pass an end stops there.
+    sums = np.zeros(3 * cuts)
+    (scores[:-1] - scores.sum() / len(scores)).cumsum(out=sums[cuts : 2 * cuts])
+    reaches = [min(width, cuts) for width in widths]
+    here = sums[cuts : 2 * cuts]
+    before = here - np.array([sums[cuts - reach : 2 * cuts - reach] for reach in reaches])
+    after = np.array([sums[cuts + reach : 2 * cuts + reach] for reach in reaches]) - here
+    earlier = np.maximum(1 / np.arange(1.0, cuts + 1), 1 / np.array(reaches)[:, None])
+    later = earlier[:, ::-1]
+    contrasts: Points = np.abs(after * later - before * earlier) / np.sqrt(earlier + later)
     return contrasts

@@ -96,30 +96,38 @@ def _as_creep(
 def _fit_ramp(centred: Points) -> tuple[int, int, float]:
     """The best flat-ramp-flat line: its two corners and its rise."""
     last = len(centred) - 1
+    # What lies after each point, and the same with each weighted by its distance from there.
+    beyond = centred.sum() - centred.cumsum()
+    hinges = beyond[::-1].cumsum()[::-1]
     foot, top, radius = 0, last, last
     while True:
         stride = math.ceil(radius / GRID)
-        offsets = stride * np.arange(-GRID, GRID + 1)
-        feet = np.unique((foot + offsets).clip(0, last - 1))
-        tops = np.unique((top + offsets).clip(1, last))
-        rows, columns = np.nonzero(feet[:, None] < tops)
-        rises, explained = _ramp_fits(centred, feet[rows], tops[columns])
-        best = int(explained.argmax())
-        foot, top, radius = int(feet[rows[best]]), int(tops[columns[best]]), 2 * stride
+        feet, tops = _grid(foot, stride, 0, last - 1), _grid(top, stride, 1, last)
+        rises, explained = _ramp_fits(hinges, feet[:, None], tops)
+        row, column = divmod(int(explained.argmax()), len(tops))
+        foot, top, radius = int(feet[row]), int(tops[column]), 2 * stride
         if stride == 1:
-            return foot, top, float(rises[best])
+            return foot, top, float(rises[row, column])
+
+
+def _grid(middle: int, stride: int, low: int, high: int) -> NDArray[np.intp]:
+    """Places around `middle`. Where they would pass `low` or `high`, they end on it."""
+    down = min(GRID, math.ceil((middle - low) / stride))
+    up = min(GRID, math.ceil((high - middle) / stride))
+    places = np.arange(middle - down * stride, middle + up * stride + 1, stride)
+    places[0], places[-1] = max(places[0], low), min(places[-1], high)
+    return places
 
 
 def _ramp_fits(
-    centred: Points, feet: NDArray[np.intp], tops: NDArray[np.intp]
+    hinges: Points, feet: NDArray[np.intp], tops: NDArray[np.intp]
 ) -> tuple[Points, Points]:
     """For each pair of corners, the least-squares rise and the sum of squares it explains."""
-    size = len(centred)
-    sums, moments = np.cumsum(centred), np.cumsum(centred * np.arange(size))
-    length, plateau = tops - feet, size - 1 - tops
-    on_slope = (moments[tops] - moments[feet] - feet * (sums[tops] - sums[feet])) / length
-    covariance = on_slope + sums[-1] - sums[tops]
+    size = len(hinges)
+    length, plateau = np.maximum(tops - feet, 1.0), size - 1.0 - tops
+    covariance = (hinges[feet] - hinges[tops]) / length
     total = (length + 1) / 2 + plateau
     squares = (length + 1) * (2 * length + 1) / (6 * length) + plateau
-    rises = covariance / (squares - total**2 / size)
-    return rises, rises * covariance
+    in_order = feet < tops
+    rises = covariance / np.where(in_order, squares - total**2 / size, 1.0)
+    return rises, np.where(in_order, rises * covariance, -1.0)

@@ -11,12 +11,18 @@ MEDIAN_DEVIATE = 0.6745
 
 def median(points: Points) -> float:
     """The median, without the overhead that dominates `np.median` on short rows."""
-    ordered = np.sort(points)
-    return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)
+    ordered, size = points.copy(), len(points)
+    ordered.sort()
+    return ordered.item((size - 1) // 2) / 2 + ordered.item(size // 2) / 2
 
 
 def ranks(points: Points) -> Points:
     """Each point's rank; ties share the mean of theirs."""
+    order = points.argsort()
+    ordered = points[order]
+    if (ordered[1:] != ordered[:-1]).all():
+        ordered[order] = np.arange(1.0, len(points) + 1)
+        return ordered
     _, group, counts = np.unique(points, return_inverse=True, return_counts=True)
     shared: Points = np.cumsum(counts) - (counts - 1) / 2
     return shared[group]

@@ -65,6 +65,7 @@ class _Levels:
         self._points = points
         self._least_noise = least_noise
         self._residuals = np.zeros(len(points))
+        self._known: dict[tuple[int, int, int], float] = {}
         for low, high in pairwise(self.bounds):
             self._fit(low, high)
         for number in range(len(cuts)):
@@ -83,8 +84,12 @@ class _Levels:
         low, cut, high = self.bounds[number : number + 3]
         if self._is_too_short(low, cut) or self._is_too_short(cut, high):
             return _TOO_SHORT + 1 / (1 + abs(_step(self._points, low, cut, high)))
-        boundary = self._boundary(max(low, cut - REACH), cut, min(high, cut + REACH))
-        return p_value(boundary, len(self._points), self._least_noise)
+        place = max(low, cut - REACH), cut, min(high, cut + REACH)
+        boundary = self._boundary(*place)
+        # Long levels hold their own noise, so no other cut has a say in theirs.
+        if place not in self._known or len(boundary.earlier) or len(boundary.later):
+            self._known[place] = p_value(boundary, len(self._points), self._least_noise)
+        return self._known[place]
 
     def _is_too_short(self, low: int, high: int) -> bool:
         if high == len(self._points):
@@ -116,9 +121,9 @@ class _Levels:
         low, cut, high = self.bounds[number : number + 3]
         before, after = median(self._points[low:cut]), median(self._points[cut:high])
         points = self._points[low : high - 1]
-        gains = np.cumsum(np.abs(points - after) - np.abs(points - before))
+        gains = (np.abs(points - after) - np.abs(points - before)).cumsum()
         best = low + 1 + int(gains.argmax())
-        if gains.max() > gains[cut - low - 1]:
+        if gains[best - low - 1] > gains[cut - low - 1]:
             self.bounds[number + 1] = best
             self._fit(low, best)
             self._fit(best, high)

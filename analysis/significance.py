@@ -1,6 +1,7 @@
 """How likely noise alone is to make two neighbouring levels differ as they do."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,21 +49,24 @@ def p_value(boundary: Boundary, series_size: int, least_noise: float) -> float:
     Ranks assume nothing but need long levels. For short ones, a t-test must find the step large
     and the run test must find that it is no streak of outliers.
     """
-    left, right = boundary.left - median(boundary.left), boundary.right - median(boundary.right)
+    levels = median(boundary.left), median(boundary.right)
+    left, right = boundary.left - levels[0], boundary.right - levels[1]
     residuals = np.concatenate((boundary.earlier, left, right, boundary.later))
     freedom = len(residuals) - boundary.levels
     if freedom < 1:
         return 1.0
     limit = max(_clip_limit(residuals), least_noise)
-    residuals, left, right = (part.clip(-limit, limit) for part in (residuals, left, right))
+    residuals = np.minimum(np.maximum(residuals, -limit), limit)
+    cut = len(boundary.earlier) + len(left)
+    left, right = residuals[cut - len(left) : cut], residuals[cut : cut + len(right)]
     noise = max(math.sqrt(residuals @ residuals / freedom), least_noise)
     # Without the slopes taken out, creep would pass for correlated noise.
     discount = redundancy(np.concatenate((_without_slope(left), _without_slope(right))))
 
-    step = median(boundary.right) + right.mean() - median(boundary.left) - left.mean()
+    step = levels[1] + right.sum() / len(right) - levels[0] - left.sum() / len(left)
     error = math.sqrt(_step_variance(left, right, noise) * discount)
     by_size = series_size * _student_tails(step / error, freedom)
-    by_run = _run_test(boundary, noise, discount, series_size)
+    by_run = _run_test(boundary, levels, noise, discount, series_size)
     if max(by_size, by_run) < BEYOND_DOUBT:
         return max(by_size, by_run)
     by_rank = series_size * _rank_test(boundary.left, boundary.right, discount)
@@ -89,9 +93,10 @@ def redundancy(residuals: Points) -> float:
 
 
 def _without_slope(points: Points) -> Points:
-    time = np.arange(len(points)) - (len(points) - 1) / 2
-    slope = float(time @ points / (time @ time)) if len(points) > 2 else 0.0
-    return points - float(points.mean()) - slope * time
+    size = len(points)
+    time = np.arange((1 - size) / 2, size / 2)
+    slope = 12 * float(time @ points) / (size**3 - size) if size > 2 else 0.0
+    return points - float(points.sum()) / size - slope * time
 
 
 def _step_variance(left: Points, right: Points, noise: float) -> float:
@@ -117,12 +122,14 @@ def _rank_test(before: Points, after: Points, discount: float) -> float:
     return _normal_tails(float(right.mean() - left.mean()) / error) if error else 1.0
 
 
-def _run_test(boundary: Boundary, noise: float, discount: float, series_size: int) -> float:
+def _run_test(
+    boundary: Boundary, levels: tuple[float, float], noise: float, discount: float, series_size: int
+) -> float:
     """The chance that outliers, falling side by side, make up the shorter level."""
     is_right = len(boundary.right) <= len(boundary.left)
     run, base = (boundary.right, boundary.left) if is_right else (boundary.left, boundary.right)
-    level = median(base)
-    direction = math.copysign(1.0, median(run) - level)
+    level, run_level = levels if is_right else levels[::-1]
+    direction = math.copysign(1.0, run_level - level)
     distances = np.sort(direction * (run - level))[::-1]
     precedents = direction * np.concatenate((boundary.earlier, base - level, boundary.later))
 
@@ -150,9 +157,9 @@ def _surprise(chances: Points) -> float:
     size = len(chances)
     # Two outliers beside an ordinary point are no level.
     fewest = max(min(size, 3), size // 2 + 1)
-    tiny = np.finfo(np.float64).eps
+    tiny = sys.float_info.epsilon
     share = np.arange(fewest, size + 1) / size
-    chance = chances[fewest - 1 :].clip(tiny, 1 - tiny)
+    chance = np.minimum(np.maximum(chances[fewest - 1 :], tiny), 1 - tiny)
     divergence = share * np.log(share / chance)
     divergence += (1 - share) * np.log((1 - share + tiny) / (1 - chance))
     return size * float(np.where(share > chance, divergence, 0.0).max())
