@@ -3,6 +3,7 @@
 python3 dev.py demo [ARGS]   measure a small repository and open the dashboard
 python3 dev.py test [ARGS]   ruff, mypy, import-linter, then pytest with ARGS
 python3 dev.py lint          the same without pytest
+python3 dev.py setup         only install what the checks need
 python3 dev.py lock          rewrite requirements.lock from what .venv holds
 """
 
@@ -79,6 +80,8 @@ def main(task: str = "", *args: str) -> None:
         lint()
         if task == "test":
             call("pytest", "-n", "2", "--dist", "loadfile", *args)
+    elif task == "setup":
+        install(".[dev]")
     elif task == "lock":
         lock()
     else:
