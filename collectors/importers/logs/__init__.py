@@ -1,1 +1,10 @@
-"""Training logs."""
+"""Training logs. text.py reads a log, and patterns.py lists the lines that it knows."""
+
+from pacekeeper.collectors.importers.logs import text, trainer
+from pacekeeper.collectors.importers.reading import Format
+
+FORMATS = (
+    Format("hf-trainer", trainer.recognises, trainer.read),
+    Format("log", text.recognises_start, text.read, takes_pattern=True),
+    Format("log", text.recognises_whole, text.read, last_resort=True),
+)

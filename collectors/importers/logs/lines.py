@@ -1,0 +1,133 @@
+"""Reads the lines of one pattern: one rank's, once each, in launches."""
+
+import re
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+
+from pacekeeper.collectors.importers.logs.figures import Timed, measurement_of
+from pacekeeper.collectors.importers.logs.groups import figures_of, table_of
+from pacekeeper.collectors.importers.logs.patterns import Pattern
+from pacekeeper.collectors.importers.logs.rows import (
+    Flags,
+    Positions,
+    Rows,
+    Table,
+    before,
+    last_line,
+    picked,
+    rank_of,
+    where,
+)
+from pacekeeper.collectors.importers.quantities import figure
+from pacekeeper.collectors.importers.reading import Account, Found, NoTimings, Options
+
+
+class Lines:
+    def __init__(self, pattern: Pattern, options: Options) -> None:
+        self.title = pattern.title
+        self.rows = Rows()
+        self._pattern, self._options = pattern, options
+        self._regex = re.compile(pattern.expression)
+        self._figures = figures_of(self._regex.groupindex, options)
+        # How often each has been printed so far. Rows carry these counts.
+        self._marks = {mark: 0 for mark in (pattern.launch, pattern.pause) if mark}
+        self._tokens: set[int] = set()
+        self._mean = 0.0
+        self._signs = 0
+
+    def feed(self, block: str) -> None:
+        pattern = self._pattern
+        if any(sign in block for sign in pattern.signs):
+            self._signs += sum(block.count(sign) for sign in pattern.signs if sign)
+            # The text before a match, then its groups, and so on. That is quicker than findall.
+            parts = self._split(block)
+            count = len(parts) // (self._regex.groups + 1)
+            self.rows.add(count, lambda wanted: self._build(parts, wanted, block))
+            if count and pattern.mean:
+                # The text after the last match is the rest of its line, and other lines.
+                mean = re.search(pattern.mean, parts[-1].partition("\n")[0])
+                self._mean = float(mean[1]) if mean else self._mean
+        for mark in self._marks:
+            self._marks[mark] += block.count(mark)
+        if pattern.tokens and len(self._tokens) < 2:
+            self._tokens |= {int(n.replace(",", "")) for n in re.findall(pattern.tokens, block)}
+
+    def _split(self, block: str) -> list[str]:
+        return self._regex.split(block)
+
+    def _build(self, parts: list[str], wanted: Positions, block: str) -> Table:
+        width, pattern = self._regex.groups + 1, self._pattern
+        texts = {
+            name: picked(parts[n::width], wanted) for name, n in self._regex.groupindex.items()
+        }
+        table = table_of(texts, self._figures, "." if pattern.thousands else self._options.decimal)
+        gaps = parts[:-1:width]
+        prefixes = list(map(last_line, picked(gaps, wanted)))
+        ranks = {prefix: rank_of(prefix) for prefix in set(prefixes)}
+        table["rank"] = np.array([ranks[prefix] for prefix in prefixes], float)
+        for name, mark in (("launches", pattern.launch), ("pauses", pattern.pause)):
+            table[name] = np.full(len(wanted), float(self._marks.get(mark or "", 0)))
+            if mark and mark in block:
+                table[name] += np.fromiter(map(str.count, gaps, repeat(mark)), int).cumsum()[wanted]
+        return table
+
+    def finish(self, account: Account) -> Found:
+        pattern, table = self._pattern, self.rows.table()
+        # Past a stretch that was not kept, the row above says nothing about this one.
+        table["stretch"] = np.cumsum(table["position"] != before(table["position"]) + 1.0)
+        left_out = self._signs - self.rows.count
+        account.skip("line", "like a timing line, but no whole training step", max(0, left_out))
+        table = _once_each(_of_one_rank(table, account), account)
+        if len(self._tokens) == 1:
+            table["tokens"][:] = next(iter(self._tokens))
+        elif self._tokens:
+            account.note("Its launches differ in tokens per step, so there is no token rate.")
+        if pattern.note:
+            account.note(pattern.note)
+
+        step, joined = table["step"], table["stretch"] == before(table["stretch"])
+        first = joined & ((step < before(step)) | (table["launches"] > before(table["launches"])))
+        first[0] = True
+        if np.isfinite(table["elapsed"]).any():
+            return self._from_clock(table, first, joined, account)
+        held_up = (table["pauses"] > before(table["pauses"], 0)) & (joined | first)
+        timed = Timed(table, first, held_up, step < pattern.warmup, pattern.pause_is_timed)
+        return Found(pattern.probe, measurement_of(timed, self._options, account))
+
+    def _from_clock(self, table: Table, first: Flags, joined: Flags, account: Account) -> Found:
+        """A step's time is the difference between two readings of a running clock."""
+        # A coarse clock stands still for several steps, which then share its next tick.
+        moved = np.isfinite(table["elapsed"]) & (table["elapsed"] != before(table["elapsed"]))
+        table, first, joined = where(table, moved), first[moved], joined[moved]
+        step, clock = table["step"], table["elapsed"]
+        if len(step) < 2:
+            raise NoTimings("It has one reading of a running clock, and a step's time takes two.")
+        follows = joined & ~first
+        set_back = follows & (clock < before(clock))
+        table["seconds"] = np.where(set_back, clock, clock - before(clock)) / (step - before(step))
+        warmup = set_back | (before(step) < self._pattern.warmup)
+        opens = np.concatenate(([False], first[:-1]))
+        timed = Timed(where(table, follows), opens[follows], set_back[follows], warmup[follows])
+        measurement = measurement_of(timed, self._options, account)
+        mean = (figure("mean_step_time", self._mean, "ms"),) if self._mean else ()
+        return Found(self._pattern.probe, replace(measurement, results=measurement.results + mean))
+
+
+def _of_one_rank(table: Table, account: Account) -> Table:
+    """The rank with the most lines. Another counts for steps before or after those, since a job
+    that is queued again may print from another rank."""
+    _, firsts, counts = np.unique(table["rank"], return_index=True, return_counts=True)
+    leads = table["rank"] == table["rank"][firsts[counts == counts.max()].min()]
+    within = np.maximum.accumulate(leads) & np.maximum.accumulate(leads[::-1])[::-1]
+    step = table["step"]
+    keep = leads | ~within & np.isfinite(step) & ~np.isin(step, step[leads])
+    account.skip("line", "from another rank", int((~keep).sum()))
+    return where(table, keep)
+
+
+def _once_each(table: Table, account: Account) -> Table:
+    repeats = table["step"] == before(table["step"])
+    account.skip("line", "a step again, from an evaluation or another rank", int(repeats.sum()))
+    return where(table, ~repeats)

@@ -1,0 +1,98 @@
+"""The lines that training programs print. A new kind of line is one more entry in `PATTERNS`.
+
+Groups are named as in a user's own pattern (groups.py). An expression starts with plain text, which
+`re` finds quickly, and every repeat in it is bounded, so that no line can hold it up. It ends past
+its last number, so that a line which a killed job cut short gives no number cut short.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pattern:
+    probe: str
+    title: str
+    expression: str
+    # Every such line holds one of these. A block of text with none is not searched.
+    signs: tuple[str, ...] = ("",)
+    # Text that is printed before a launch's first step, and before a step that was held up.
+    launch: str | None = None
+    pause: str | None = None
+    # Whether the step after `pause` is sure to count its time.
+    pause_is_timed: bool = False
+    # Steps up to this one are always warm-up.
+    warmup: int = 0
+    # An expression for the tokens in a step, where they are printed once.
+    tokens: str | None = None
+    # An expression for a running mean of the step time, in ms. The last one is kept.
+    mean: str | None = None
+    thousands: bool = False
+    note: str | None = None
+
+
+_STEP = r"(?P<step>\d{1,12})"
+_NUMBER = r"\d[\d.]{0,24}(?:[eE][-+]?\d{1,3})?"
+_GROUPED = r"\d[\d,.]{0,24}"
+_FIELDS = r"(?:[^|\n]{0,100}+\|){0,24}?"
+
+PATTERNS = (
+    Pattern(
+        "nanogpt",
+        "nanoGPT log",
+        rf"iter {_STEP}: loss [^\n]{{1,80}}?, time:? (?P<time_ms>{_NUMBER}) ?ms",
+        signs=(", time",),
+        launch="tokens per iteration will be",
+        pause=", val loss ",
+        pause_is_timed=True,
+        tokens=r"tokens per iteration will be: (\d[\d,]{0,20})",
+    ),
+    Pattern(
+        "nanogpt",
+        "build-nanogpt or nanochat log",
+        rf"step {{1,9}}{_STEP}{_FIELDS} dt: {{1,9}}(?P<time_ms>{_NUMBER}) ?ms"
+        rf"(?: \| tok/sec: (?P<tokens_per_second>{_GROUPED})(?=\s))?",
+        signs=("| dt: ",),
+        pause="alidation ",
+        thousands=True,
+    ),
+    Pattern(
+        "modded-nanogpt",
+        "modded-nanogpt log",
+        rf"step:{_STEP}/\d{{1,12}} (?:[^ \n]{{1,60}}+ ){{0,12}}?train_time:"
+        rf"(?P<elapsed>{_NUMBER})(?P<unit>ms|s)\b",
+        signs=("train_time:",),
+        # Older versions set their clock back after step 10.
+        warmup=11,
+        mean=r"step_avg:(\d{1,9}\.\d{1,9})ms",
+    ),
+    Pattern(
+        "megatron",
+        "Megatron log",
+        rf"iteration {{1,12}}{_STEP}/{_FIELDS} elapsed time per iteration \((?P<unit>ms|s)\): "
+        rf"{{1,9}}(?P<time>{_NUMBER})(?=[ /|])"
+        rf"(?:{_FIELDS} global batch size: {{1,9}}(?P<samples>\d{{1,12}}) ?(?=\|))?"
+        rf"(?:{_FIELDS} samples per second: (?P<samples_per_second>{_NUMBER}) ?\|)?",
+        signs=("elapsed time per iteration",),
+        launch="before the start of training step",
+        pause="validation loss at",
+    ),
+    Pattern(
+        "torchtitan",
+        "torchtitan log",
+        rf"step: (?<!validate step: ) {{0,9}}{_STEP} {{1,9}}loss: [^\n]{{1,200}} [tw]ps: {{1,9}}"
+        rf"(?P<tokens_per_second>{_GROUPED})(?=[ /])",
+        signs=(" tps: ", " wps: "),
+        launch="Training starts at step",
+        pause="validate step: ",
+        thousands=True,
+        note="torchtitan's tokens per second are those of one GPU.",
+    ),
+    Pattern(
+        "training",
+        "log with s/sec",
+        rf" : {_STEP} : loss = [^\n]{{1,300}}[ (]s/sec=(?P<samples_per_second>{_NUMBER})[), ]",
+        signs=("s/sec=",),
+        pause="validation (",
+        note="s/sec is read as samples per second, of the rank that printed it.",
+    ),
+)

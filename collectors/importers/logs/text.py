@@ -1,0 +1,167 @@
+"""Reads a job's log: once, in blocks, with every kind of reader looking on."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from pacekeeper.collectors.importers.logs.bars import Bars
+from pacekeeper.collectors.importers.logs.lines import Lines
+from pacekeeper.collectors.importers.logs.mllog import Events
+from pacekeeper.collectors.importers.logs.own import OwnLines
+from pacekeeper.collectors.importers.logs.patterns import PATTERNS
+from pacekeeper.collectors.importers.logs.rows import MOST_ROWS
+from pacekeeper.collectors.importers.logs.trainer import Printed
+from pacekeeper.collectors.importers.reading import Account, Found, NoTimings, Options
+from pacekeeper.collectors.importers.source import Source
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Result
+
+Reader = Lines | Events | Printed | Bars
+
+# Near the start of a line, as loggers write it, or as `date` and nvidia-smi do.
+_DATE = re.compile(
+    r"^[^\n]{0,40}?(20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d)"
+    r"|^[A-Z][a-z]{2} ([A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d) (?:[A-Z]{3,4} )?(20\d\d)",
+    re.MULTILINE,
+)
+_DATED_START = 100_000
+# A mean with warm-up and evaluation in it cannot be below this share of the median.
+_TOO_FAST = 0.8
+_MEGATRON_COMMIT = re.compile(r"Git info for Megatron: git_hash=([0-9a-f]{7,40}) ")
+
+
+class _Reading(NamedTuple):
+    reader: Reader
+    found: Found
+    account: Account
+
+
+def recognises_start(source: Source) -> bool:
+    return _has_timings([source.head[:_DATED_START]])
+
+
+def recognises_whole(source: Source) -> bool:
+    """A job may print megabytes before its first step."""
+    return _has_timings(source.blocks())
+
+
+def _has_timings(blocks: Iterable[str]) -> bool:
+    readers = _readers(Options())
+    with np.errstate(all="ignore"):
+        for block in blocks:
+            for reader in readers:
+                reader.feed(block)
+                if _count(reader):
+                    return True
+    return False
+
+
+def _readers(options: Options) -> list[Reader]:
+    """The most exact first: a job that prints its own timings often draws a bar as well."""
+    if options.pattern is not None:
+        return [OwnLines(options.pattern, options)]
+    lines = [Lines(pattern, options) for pattern in PATTERNS]
+    return [Events(options), *lines, Printed(), Bars(options)]
+
+
+def _count(reader: Reader) -> int:
+    return reader.count if isinstance(reader, Printed) else reader.rows.count
+
+
+def read(source: Source, options: Options, account: Account) -> Iterator[Found]:
+    readers = _readers(options)
+    # A gap is NaN, and a rate of zero an endless time. The figures leave both out.
+    with np.errstate(all="ignore"):
+        for block in source.blocks():
+            for reader in readers:
+                reader.feed(block)
+        found = _finish([reader for reader in readers if _count(reader)], options, account)
+    if not options.commit and (commit := _MEGATRON_COMMIT.search(source.head)):
+        account.note(f"Megatron was at {commit[1]}. If that is your repository, give --commit.")
+    measurement = replace(found.measurement, notes=tuple(account.notes))
+    yield replace(found, measurement=measurement, started=found.started or _date_of(source.head))
+
+
+def _finish(readers: list[Reader], options: Options, account: Account) -> Found:
+    if not readers:
+        raise NoTimings(
+            "No line of it is a timing of a known kind. --pattern takes your own."
+            if options.pattern is None
+            else "No line matches --pattern. Lines are matched singly, without colour codes."
+        )
+    # Among the table's patterns, that with the most lines comes first.
+    lines = iter(sorted((r for r in readers if isinstance(r, Lines)), key=_count, reverse=True))
+    readings = _readings([next(lines) if isinstance(r, Lines) else r for r in readers])
+    used = [next(readings)]
+    found = used[0].found
+    # A summary of the whole run leaves room for what the log says of its steps.
+    if isinstance(used[0].reader, Printed) or set(_figures(found)) == {"training_time"}:
+        with contextlib.suppress(PacekeeperError):
+            if (more := next(readings, None)) and _belongs(more.reader, used[0].reader):
+                found = _joined(found, more.found, more.account)
+                used.append(more)
+    account.format = used[0].account.format
+    for reading in used:
+        if (count := _count(reading.reader)) > MOST_ROWS:
+            account.note(
+                f"It has {count:,} timing lines. Figures and counts are those of evenly spaced "
+                "stretches of them."
+            )
+        account.notes |= reading.account.notes
+        account.skipped += reading.account.skipped
+    for other in readers:
+        if all(other is not reading.reader for reading in used):
+            account.skip("line", f"of another kind ({other.title})", _count(other))
+    return found
+
+
+def _readings(readers: list[Reader]) -> Iterator[_Reading]:
+    """Those that found timings. Past the last, the first refusal is raised."""
+    refusals = []
+    for reader in readers:
+        account = Account(reader.title)
+        try:
+            yield _Reading(reader, reader.finish(account), account)
+        except NoTimings as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[0]
+
+
+def _belongs(steps: Reader, summary: Reader) -> bool:
+    if isinstance(summary, Printed):
+        return isinstance(steps, Bars) and summary.counts(steps.length)
+    return isinstance(steps, Lines)
+
+
+def _joined(summary: Found, steps: Found, account: Account) -> Found:
+    whole, parts = _figures(summary), _figures(steps)
+    if "step_time" in whole and whole["step_time"].value < _TOO_FAST * parts["step_time"].value:
+        account.note(
+            "The Trainer's rates are left out: they are higher than its bar allows, as after "
+            "resuming from a checkpoint or stopping early."
+        )
+        whole = {name: result for name, result in whole.items() if name == "training_time"}
+    elif "step_time" in whole:
+        account.note("The step time, though, is the bar's.")
+    results = tuple((whole | parts).values())
+    return replace(summary, measurement=replace(steps.measurement, results=results))
+
+
+def _figures(found: Found) -> dict[str, Result]:
+    return {result.metric: result for result in found.measurement.results}
+
+
+def _date_of(head: str) -> datetime | None:
+    """Logs seldom name their time zone, so it is taken for UTC."""
+    if found := _DATE.search(head, 0, _DATED_START):
+        with contextlib.suppress(ValueError):
+            if found[1]:
+                return datetime.fromisoformat(found[1]).replace(tzinfo=UTC)
+            return datetime.strptime(f"{found[2]} {found[3]}Z", "%b %d %H:%M:%S %Y%z")
+    return None
