@@ -25,6 +25,8 @@ SWITCH = "PACEKEEPER_TIMER"
 # Set by `collect` and `record`: the folder to report into, and the steps after which to stop.
 OUTPUT = "PACEKEEPER_OUTPUT"
 STEP_LIMIT = "PACEKEEPER_STEP_LIMIT"
+# Those of torchrun, and of srun. A batch script has SLURM_NTASKS too, though it is one process.
+_RANK_VARIABLES = (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"))
 
 LEAST_WARMUP = 3
 WARMUP_WINDOW = 400
@@ -215,8 +217,11 @@ def _place_in_job() -> tuple[int, int]:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
-    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    return (int(rank), int(size)) if rank.isdecimal() and size.isdecimal() else (0, 1)
+    for names in _RANK_VARIABLES:
+        rank, size = (os.environ.get(name, "") for name in names)
+        if rank.isdecimal() and size.isdecimal() and int(rank) < int(size):
+            return int(rank), int(size)
+    return 0, 1
 
 
 _CLOCKS: dict[str, Callable[[], _HostClock]] = {
@@ -242,6 +247,8 @@ class StepTimer:
     _epilogue: ClassVar[Callable[[StepTimer], Generator[None, None, None]] | None] = None
     # Under `compare` it sets `_wait_for_turn`, which returns the steps of the next turn.
     _wait_for_turn: ClassVar[Callable[[str], int] | None] = None
+    # It sets `_on_start` to follow a rank of a job from its first step on.
+    _on_start: ClassVar[Callable[[StepTimer], None] | None] = None
     _explicit = True
 
     def __init__(self, clock: str = "auto", enabled: bool | None = None) -> None:
@@ -398,6 +405,8 @@ class StepTimer:
                 rank=rank,
                 world_size=world_size,
             )
+            if StepTimer._on_start:
+                StepTimer._on_start(self)
             self._report_facts()
             atexit.register(self.close)
             # A forked multiprocessing child leaves without running atexit.
