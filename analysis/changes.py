@@ -13,6 +13,7 @@ from pacekeeper.analysis.differences import counted_alike, workload_differences
 from pacekeeper.analysis.segmentation import SETTLED_POINTS
 from pacekeeper.analysis.shifts import find_shifts
 from pacekeeper.analysis.windows import Memo
+from pacekeeper.storage.imports import IMPORTED
 from pacekeeper.storage.series import Point, Series, Setup
 from pacekeeper.units import METRICS
 
@@ -53,19 +54,23 @@ class Change:
         return self.series.points[self.old.stop - 1] if self.start else self.last
 
     @property
+    def imported(self) -> bool:
+        return self.first.definition.startswith(IMPORTED)
+
+    @property
     def ratio(self) -> float | None:
         return self.after / self.before if self.before else None
 
     @property
     def regression(self) -> bool:
-        return (self.after > self.before) == (METRICS[self.series.metric].better == "lower")
+        return (self.after > self.before) == (self.series.direction == "lower")
 
     @property
     def time_ratio(self) -> float | None:
         """How many times as long the same work takes."""
         if not self.before or not self.after:
             return None
-        rate = METRICS[self.series.metric].better == "higher"
+        rate = self.series.direction == "higher"
         return self.before / self.after if rate else self.after / self.before
 
 
@@ -108,7 +113,9 @@ def find_changes(
     families: dict[tuple[str, ...], dict[str, Series]] = defaultdict(dict)
     for series in all_series:
         params = json.dumps(series.params, sort_keys=True)
-        families[series.probe, params, series.machine][series.metric] = series
+        # An imported metric may come in several units.
+        name = series.metric if series.metric in METRICS else f"{series.metric} {series.unit}"
+        families[series.probe, params, series.machine][name] = series
     find = functools.partial(_changes_in, threshold=threshold, memo=memo)
     changes: list[Change] = []
     for family in families.values():
@@ -126,7 +133,8 @@ def find_changes(
 def _is_flagged(series: Series) -> bool:
     size = series.params.get("bytes")
     small = isinstance(size, int) and size < _SMALLEST_FLAGGED_COPY
-    return series.metric in METRICS and METRICS[series.metric].flagged and not small
+    flagged = METRICS[series.metric].flagged if series.metric in METRICS else bool(series.better)
+    return flagged and not small
 
 
 def _training_changes(family: dict[str, Series], find: _Finder) -> Iterator[Change]:

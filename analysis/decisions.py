@@ -73,7 +73,8 @@ def _size(ratio: float | None) -> float:
 def can_be_settled(change: Change) -> bool:
     """Turns time a project's training steps: not whole runs, and not evaluations."""
     series = change.series
-    return series.kind == "project" and series.metric in TRAINING and "mode" not in series.params
+    ours = series.kind == "project" and not change.imported
+    return ours and series.metric in TRAINING and "mode" not in series.params
 
 
 def agrees(settlement: Settlement, change: Change) -> bool:

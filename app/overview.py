@@ -11,6 +11,7 @@ from pacekeeper.analysis.changes import DEFAULT_THRESHOLD, Change, find_changes
 from pacekeeper.analysis.findings import Finding as Finding
 from pacekeeper.analysis.findings import Record, findings_of
 from pacekeeper.analysis.notices import Notice, find_notices, find_relocks
+from pacekeeper.analysis.orders import woven
 from pacekeeper.analysis.ratios import ratio_series
 from pacekeeper.analysis.witnesses import find_witnesses
 from pacekeeper.collectors.repository import Repository
@@ -18,7 +19,7 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting, first_parent_line, main_branch_of
 from pacekeeper.places import repository_root
 from pacekeeper.run import Commit, Environment
-from pacekeeper.storage import queries
+from pacekeeper.storage import import_queries, queries
 from pacekeeper.storage.database import Database
 from pacekeeper.storage.memo import remembered
 from pacekeeper.storage.queries import RunSummary, Series
@@ -64,10 +65,12 @@ def read_overview(
         main = main_branch_of(sightings) or "main"
         latest_first = sorted(sightings, key=lambda sighting: sighting.seen, reverse=True)
         branches = list(dict.fromkeys([main, *(sighting.branch for sighting in latest_first)]))
+        orders = import_queries.orders(connection)
 
         @functools.cache
         def line_of(name: str) -> list[str]:
-            return first_parent_line([*sightings, *_look(folder, name, sightings)], name, parents)
+            line = first_parent_line([*sightings, *_look(folder, name, sightings)], name, parents)
+            return woven(line, orders) if name == main else line
 
         # Without a choice, the main branch; or the latest other one, while main has no runs.
         with_runs = (name for name in branches if not commits.keys().isdisjoint(line_of(name)))

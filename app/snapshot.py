@@ -21,7 +21,7 @@ from pacekeeper.analysis.scaling import Scaling, find_scalings
 from pacekeeper.analysis.silence import Silence, find_silences
 from pacekeeper.analysis.updates import find_updates
 from pacekeeper.app import wording
-from pacekeeper.app.overview import Finding, read_overview
+from pacekeeper.app.overview import Finding, Overview, read_overview
 from pacekeeper.app.report.building import Report, build_report
 from pacekeeper.collectors.patches import commits_between
 from pacekeeper.collectors.probes import STANDARD
@@ -63,7 +63,7 @@ class Snapshot:
             self.standard_runs = run_query.latest_standard_runs(connection)
         self.machines = {activity.machine.name: activity for activity in activities}
         self.updates = find_updates(spans, self.position)
-        self.repository = _repository_of(folder, overview.line)
+        self.repository = _repository_of(folder, overview)
         self.tags = _tags(self.repository)
         self.label = label_of(store)
         self.config = config.Config()
@@ -247,8 +247,11 @@ def sides_of(finding: Finding) -> tuple[str, str]:
     return finding.change.foot.sha, finding.change.first.sha
 
 
-def _repository_of(folder: Path, line: Sequence[str]) -> Repository | None:
+def _repository_of(folder: Path, overview: Overview) -> Repository | None:
     """None also where the repository around `folder` is another project's."""
+    # Imported commits that git does not know may lie at either end.
+    seen = {sha for sighting in overview.sightings for sha in sighting.commits}
+    line = [sha for sha in overview.line if sha in seen] or overview.line
     with contextlib.suppress(PacekeeperError):
         repository = Repository.around(folder)
         if not line or repository.find(line[0]) or repository.find(line[-1]):

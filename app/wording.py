@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from pacekeeper.run import Params, Run
-from pacekeeper.units import METRICS, counted, describe_params, quantity
+from pacekeeper.units import METRICS, counted, describe_params, label_of, quantity
 
 if TYPE_CHECKING:  # `collect` words its runs without loading DuckDB and NumPy.
     from pacekeeper.analysis.changes import Change
@@ -49,8 +49,10 @@ def describe_size(change: "Change") -> str:
     """In time for the same work: half the throughput is 2 times slower."""
     if change.floor:
         return "under its floor"
-    ratio, word = change.time_ratio, "slower" if change.regression else "faster"
-    if ratio is None:
+    series, ratio = change.series, change.time_ratio
+    is_speed = series.metric in METRICS or "s" in series.unit.split("/")
+    word = (("faster", "slower") if is_speed else ("better", "worse"))[change.regression]
+    if ratio is None or ratio < 0:
         return word
     factor = max(ratio, 1 / ratio)
     if factor >= 2:
@@ -77,7 +79,7 @@ def describe_levels(change: "Change") -> str:
     values = " → ".join(quantity(v, change.series.unit) for v in (change.before, change.after))
     if change.floor:
         values = f"{change.after:.1%}, against a floor of {100 * change.floor:g}%"
-    return f"{METRICS[change.series.metric].label} {values}"
+    return f"{label_of(change.series.metric)} {values}"
 
 
 def details(finding: "Finding") -> list[str]:

@@ -110,6 +110,11 @@ class Repository:
         sha = self.find("HEAD")
         return self._log("-1", sha)[0] if sha else None
 
+    def commits_among(self, shas: Sequence[str]) -> list[Commit]:
+        """Those with these whole hashes, in no order."""
+        batches = (shas[start : start + 1000] for start in range(0, len(shas), 1000))
+        return [commit for batch in batches for commit in self._log("--no-walk", *batch)]
+
     def _log(self, *revisions: str, first_parent: bool = True) -> list[Commit]:
         log = self._git.log(
             *(["--first-parent"] if first_parent else []),

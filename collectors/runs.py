@@ -14,6 +14,34 @@ from pacekeeper.redaction import Redactor
 from pacekeeper.run import Commit, Machine, Measurement, Run
 
 
+class Cleaner:
+    """Takes the secrets of the environment, and of `commands`, out of texts."""
+
+    def __init__(self, commands: str = "") -> None:
+        self._redactor = Redactor(os.environ, commands)
+        self._masked = functools.cache(self._redactor)
+
+    def __call__(self, text: str) -> str:
+        # Bytes that are no UTF-8 reach Python as surrogates, which JSON cannot hold.
+        return self._masked(text).encode(errors="replace").decode()
+
+    def measurement(self, found: Measurement) -> Measurement:
+        settings = {
+            name: self(self._redactor.variable(name, value)) if isinstance(value, str) else value
+            for name, value in found.environment.settings.items()
+        }
+        if failure := found.failure:
+            message, output = self(failure.message), self(failure.output)
+            failure = dataclasses.replace(failure, message=message, output=output)
+        return dataclasses.replace(
+            found,
+            environment=dataclasses.replace(found.environment, settings=settings),
+            failure=failure,
+            notes=tuple(map(self, found.notes)),
+            profile=found.profile and _cleaned(found.profile, self),
+        )
+
+
 def new_run(
     *,
     probe: str,
@@ -31,29 +59,7 @@ def new_run(
     other_commands: str = "",
 ) -> Run:
     """`other_commands` are those that ran before it, whose secrets its output may repeat."""
-    redactor = Redactor(os.environ, f"{command}\n{other_commands}\n{remote}")
-
-    @functools.cache
-    def clean(text: str) -> str:
-        # Bytes that are no UTF-8 reach Python as surrogates, which JSON cannot hold.
-        return redactor(text).encode(errors="replace").decode()
-
-    settings = {
-        name: clean(redactor.variable(name, value)) if isinstance(value, str) else value
-        for name, value in measurement.environment.settings.items()
-    }
-    environment = dataclasses.replace(measurement.environment, settings=settings)
-    failure = measurement.failure
-    if failure:
-        message, output = clean(failure.message), clean(failure.output)
-        failure = dataclasses.replace(failure, message=message, output=output)
-    measurement = dataclasses.replace(
-        measurement,
-        environment=environment,
-        failure=failure,
-        notes=tuple(map(clean, measurement.notes)),
-        profile=measurement.profile and _cleaned(measurement.profile, clean),
-    )
+    clean = Cleaner(f"{command}\n{other_commands}\n{remote}")
     return Run(
         id=uuid.uuid4().hex[:16],
         probe=clean(probe),
@@ -64,7 +70,7 @@ def new_run(
         machine=machine,
         started=started,
         seconds=(datetime.now(UTC) - started).total_seconds(),
-        measurement=measurement,
+        measurement=clean.measurement(measurement),
         attempt=attempt,
         asked_steps=asked_steps,
         remote=remote and clean(remote),

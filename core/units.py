@@ -45,6 +45,11 @@ _PREFIXES = {
 }
 
 
+def label_of(metric: str) -> str:
+    """An import may bring a metric that is not ours."""
+    return METRICS[metric].label if metric in METRICS else metric
+
+
 def scale_for(value: float, unit: str) -> tuple[float, str]:
     """The divisor and the unit in which `value` reads best: (0.001, "ms") for 0.02 s."""
     prefixes = _PREFIXES.get(unit)

@@ -1,31 +1,25 @@
 """The DuckDB file that follows the journal and answers every query."""
 
 import contextlib
-import gc
 import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import IO
 
 import duckdb
 import filelock
-import msgspec
 import psutil
 
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import cache_folder
-from pacekeeper.storage.journal import Journal, UnreadableEntry
-from pacekeeper.storage.rows import rows_of
+from pacekeeper.storage.journal import Journal
+from pacekeeper.storage.loading import catch_up
 
 Connection = duckdb.DuckDBPyConnection
 
 _SCHEMA = files(__package__).joinpath("schema.sql").read_text()
-# `runs` comes last: the others are filled with the rows of runs that it does not yet have.
-_RUN_TABLES = ("figures", "step_columns", "profiles", "ranks", "runs")
-_TABLES = ("journal_entries", "sightings", "marks", "settlements", *_RUN_TABLES)
 _NO_DOWNLOADS = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
 _NO_FILES = {**_NO_DOWNLOADS, "enable_external_access": "false", "lock_configuration": "true"}
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "fuse")
@@ -52,20 +46,32 @@ class Database:
                 yield empty.execute(_SCHEMA)
             return
         path = self.path
+        with self._locked(path), self._current(path) as connection:
+            yield connection
+
+    def _locked(self, path: Path) -> contextlib.AbstractContextManager[object]:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(path.with_name("database.lock"), timeout=self._wait)
-            with lock, self._current(path) as connection:
-                yield connection
+            return filelock.FileLock(path.with_name("database.lock")).acquire(self._wait)
         except filelock.Timeout as error:
             raise PacekeeperError(
                 f"{path} has been busy for {self._wait:g} s, perhaps with a long `pacekeeper sql`. "
                 "Try again when that ends. Collecting is not held up."
             ) from error
+        except OSError as error:
+            raise self._unbuilt(path, error) from error
+
+    def _unbuilt(self, path: Path, error: Exception) -> PacekeeperError:
+        return PacekeeperError(
+            f"{path} cannot be built: {error}. The runs are safe in {self.journal.folder}. "
+            f"Check that the disk has room, there and in {tempfile.gettempdir()}."
+        )
 
     def _current(self, path: Path) -> Connection:
         try:
             return self._caught_up(path)
+        except OSError as error:
+            raise self._unbuilt(path, error) from error
         except duckdb.Error as error:
             if "lock" in str(error).split():
                 raise PacekeeperError(
@@ -78,10 +84,7 @@ class Database:
         try:
             return self._caught_up(path)
         except (duckdb.Error, OSError) as error:
-            raise PacekeeperError(
-                f"{path} cannot be built: {error}. The runs are safe in {self.journal.folder}. "
-                "Check that the disk has room."
-            ) from error
+            raise self._unbuilt(path, error) from error
 
     def _caught_up(self, path: Path) -> Connection:
         present, loaded = self.journal.names(), set()
@@ -97,48 +100,10 @@ class Database:
                 return connection
         is_new = not path.exists()
         with duckdb.connect(path, config=dict(_NO_DOWNLOADS)) as writer:
-            writer.begin()
             if is_new:
-                writer.execute(_SCHEMA)
-            if loaded - present:  # Files were deleted by hand.
-                loaded = set()
-                for table in _TABLES:
-                    writer.execute(f"DELETE FROM {table}")
-            self._load(writer, sorted(present - loaded))
-            writer.commit()
+                writer.execute(f"BEGIN; {_SCHEMA} COMMIT")
+            self.problems = catch_up(writer, self.journal, present, loaded)
         return duckdb.connect(path, read_only=True, config=dict(_NO_FILES))
-
-    def _load(self, writer: Connection, names: list[str]) -> None:
-        """Through JSON Lines files: DuckDB reads those in bulk, and takes single rows slowly."""
-        seen: set[str] = set()
-        encoder = msgspec.json.Encoder()
-        with contextlib.ExitStack() as stack:
-            if gc.isenabled():
-                # An import makes millions of objects and no cycle, and would be scanned for some.
-                gc.disable()
-                stack.callback(gc.enable)
-            staged: dict[str, IO[bytes]] = {
-                table: stack.enter_context(tempfile.NamedTemporaryFile()) for table in _TABLES
-            }
-            for name in names:
-                try:
-                    entry = self.journal.read(name)
-                except UnreadableEntry as error:
-                    self.problems.append(str(error))
-                    continue
-                for table, rows in rows_of(entry, name, seen).items():
-                    staged[table].write(encoder.encode_lines(rows))
-            for table, file in staged.items():
-                if not file.tell():
-                    continue
-                file.flush()
-                new = "ANTI JOIN runs USING (run_id)" if table in _RUN_TABLES else ""
-                columns = {row[0]: row[1] for row in writer.execute(f"DESCRIBE {table}").fetchall()}
-                writer.execute(
-                    f"INSERT INTO {table} FROM read_json($file, format = 'newline_delimited', "
-                    f"maximum_object_size = 134217728, columns = {columns}) {new}",
-                    {"file": file.name},
-                )
 
 
 def _local_folder(store: Path) -> Path:

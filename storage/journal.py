@@ -3,6 +3,7 @@
 Writing needs no lock, and merging two stores is a union of their files.
 """
 
+import contextlib
 import gzip
 import math
 import os
@@ -20,12 +21,17 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting
 from pacekeeper.marks import Mark, Settlement
 from pacekeeper.run import Run
+from pacekeeper.storage.imports import Import, Retraction, Sheet
 
 FORMAT = 1
+# Imports have a format of their own: a release that ignored a retraction would show wrong runs.
+IMPORTS_FORMAT = 2
+IMPORTS, RETRACTIONS = "imports", "retractions"
 SUFFIX = ".json.gz"
 # Far above any entry that is written, and low enough that a bad file cannot fill the memory.
 _LARGEST_ENTRY = 1 << 30
 _NO_COMMIT = "00-no-commit"
+_DAMAGE = OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,13 @@ class Entry:
     sightings: tuple[Sighting, ...] = ()
     marks: tuple[Mark, ...] = ()
     settlements: tuple[Settlement, ...] = ()
+    imported: Import | None = None
+    sheet: Sheet | None = None
+    retractions: tuple[Retraction, ...] = ()
+
+    @property
+    def run_count(self) -> int:
+        return len(self.runs) + (len(self.sheet.run_ids) if self.sheet else 0)
 
 
 @dataclass(frozen=True)
@@ -74,8 +87,29 @@ class Journal:
         self._write(f"{sha[:2]}/{sha[:12]}-{run.id}", Entry(FORMAT, runs=(run,)))
 
     def add_runs(self, runs: Sequence[Run]) -> None:
-        """Many runs in one file, as from an import. Only the database finds them by commit."""
+        """Many runs in one file. Only the database finds them by commit."""
         self._write(_dated("batches", datetime.now(UTC)), Entry(FORMAT, runs=tuple(runs)))
+
+    def add_import(self, imported: Import, parts: Sequence[Sequence[Run] | Sheet]) -> None:
+        """An entry for each part. If one cannot be written, those before it are removed."""
+        written = []
+        try:
+            for part in parts:
+                runs, sheet = ((), part) if isinstance(part, Sheet) else (tuple(part), None)
+                name = _dated(IMPORTS, datetime.now(UTC))
+                entry = Entry(IMPORTS_FORMAT, runs, imported=imported, sheet=sheet)
+                # A sheet is mostly digits, which more effort would not pack much tighter.
+                self._write(name, entry, effort=1 if sheet else 6)
+                written.append(self.folder / (name + SUFFIX))
+                imported = replace(imported, order=None)
+        except BaseException:
+            for path in written:
+                path.unlink(missing_ok=True)
+            raise
+
+    def add_retraction(self, retraction: Retraction) -> None:
+        entry = Entry(IMPORTS_FORMAT, retractions=(retraction,))
+        self._write(_dated(RETRACTIONS, retraction.made), entry)
 
     def add_sighting(self, sighting: Sighting) -> None:
         self._write(_dated("lines", sighting.seen), Entry(FORMAT, sightings=(sighting,)))
@@ -116,13 +150,13 @@ class Journal:
                 data = bytearray()
                 while len(data) <= _LARGEST_ENTRY and (piece := file.read(1 << 16)):
                     data += piece
-            if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+            if (version := msgspec.json.decode(data, type=_Version).format) > IMPORTS_FORMAT:
                 raise UnreadableEntry(
                     f"{path} is left out: it has format {version}, and this release reads up to "
-                    f"{FORMAT}. Upgrade Pacekeeper."
+                    f"{IMPORTS_FORMAT}. Upgrade Pacekeeper."
                 )
             return msgspec.json.decode(data, type=Entry)
-        except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError) as error:
+        except _DAMAGE as error:
             raise UnreadableEntry(
                 f"{path} is left out, because it cannot be read ({error}). "
                 "Restore it from a copy; if a later release wrote it, upgrade."
@@ -142,19 +176,20 @@ class Journal:
             except UnreadableEntry:
                 continue  # The work is done again; readers of the store name the file.
 
-    def _write(self, name: str, entry: Entry) -> None:
+    def _write(self, name: str, entry: Entry, effort: int = 6) -> None:
         self.create()
         path = self.folder / (name + SUFFIX)
         partial = path.with_name(f".{path.name}.partial")
         try:
             path.parent.mkdir(exist_ok=True)
             with partial.open("wb") as file:
-                file.write(gzip.compress(msgspec.json.encode(entry), compresslevel=6, mtime=0))
+                file.write(gzip.compress(msgspec.json.encode(entry), compresslevel=effort, mtime=0))
                 file.flush()
                 os.fsync(file.fileno())
             partial.rename(path)
         except OSError as error:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
             raise PacekeeperError(
                 f"{path} cannot be written: {error.strerror}. Earlier runs are safe. "
                 "Free some space there, or name another folder with --store."

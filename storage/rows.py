@@ -8,6 +8,7 @@ import msgspec
 
 from pacekeeper.ranks import Rank
 from pacekeeper.run import Params, Result, Run, Workload
+from pacekeeper.storage.imports import Sheet
 from pacekeeper.storage.journal import Entry
 
 Row = dict[str, Any]
@@ -40,6 +41,11 @@ def rows_of(entry: Entry, name: str, seen_runs: set[str]) -> dict[str, list[Row]
         ],
         "ranks": [_rank_row(key, rank) for key, each in found.items() for rank in each.ranks],
     }
+    rows["retractions"] = [dict(vars(retraction)) for retraction in entry.retractions]
+    if imported := entry.imported:
+        rows["imports"] = [{**vars(imported), "import_id": imported.id, "runs": entry.run_count}]
+    if entry.sheet:
+        rows |= _sheet_rows(entry.sheet)
     for row in chain.from_iterable(rows.values()):
         row["entry"] = name
     return rows
@@ -50,6 +56,17 @@ def params_text(params: Params) -> str:
     return msgspec.json.format(_SORTED.encode(params), indent=0).decode()
 
 
+def _sheet_rows(sheet: Sheet) -> dict[str, list[Row]]:
+    """For the tables of loading.py, which DuckDB joins far faster than Python would."""
+    lists = {k: v for k, v in vars(sheet).items() if k not in ("models", "commits", "series")}
+    return {
+        "sheets": [lists],
+        "sheet_models": [{**_run_row(run), "model": n} for n, run in enumerate(sheet.models)],
+        "sheet_commits": [{**vars(each), "commit": n} for n, each in enumerate(sheet.commits)],
+        "sheet_series": [{**_figure_row("", r), "series": n} for n, r in enumerate(sheet.series)],
+    }
+
+
 def _figure_row(run_id: str, result: Result) -> Row:
     return {
         "run_id": run_id,
@@ -58,6 +75,7 @@ def _figure_row(run_id: str, result: Result) -> Row:
         "unit": result.unit,
         "value": result.value,
         "samples": result.samples,
+        "better": result.better,
     }
 
 

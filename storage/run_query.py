@@ -60,11 +60,12 @@ def _runs(connection: Connection, query: str, arguments: Sequence[object]) -> li
         return connection.execute(f"{select} WHERE {_AMONG} ORDER BY rowid", [ids]).fetchall()
 
     results = defaultdict(list)
-    for run_id, metric, unit, value, samples, params in of_runs(
-        "SELECT run_id, metric, unit, value, samples, params FROM figures"
+    for run_id, metric, unit, value, samples, params, better in of_runs(
+        "SELECT run_id, metric, unit, value, samples, params, better FROM figures"
     ):
         if value is not None:
-            results[run_id].append(Result(metric, unit, value, tuple(samples), json.loads(params)))
+            result = Result(metric, unit, value, tuple(samples), json.loads(params), better)
+            results[run_id].append(result)
     steps = {row[0]: row[1:] for row in of_runs("SELECT * EXCLUDE (entry) FROM step_columns")}
     profiles = dict(of_runs("SELECT run_id, profile FROM profiles"))
     ranks = defaultdict(list)

@@ -22,7 +22,7 @@ CREATE TABLE runs (
 
 CREATE TABLE figures (
     entry VARCHAR, run_id VARCHAR, params VARCHAR, metric VARCHAR, unit VARCHAR, value DOUBLE,
-    samples DOUBLE[]
+    samples DOUBLE[], better VARCHAR, "key" BIGINT
 );
 
 CREATE TABLE step_columns (
@@ -37,6 +37,12 @@ CREATE TABLE ranks (entry VARCHAR, run_id VARCHAR, rank INTEGER, seconds DOUBLE[
 CREATE TABLE marks (entry VARCHAR, made TIMESTAMP, mark JSON);
 
 CREATE TABLE settlements (entry VARCHAR, made TIMESTAMP, settlement JSON);
+
+CREATE TABLE imports (
+    entry VARCHAR, import_id VARCHAR, made TIMESTAMP, file VARCHAR, runs BIGINT, "order" JSON
+);
+
+CREATE TABLE retractions (entry VARCHAR, import_id VARCHAR, made TIMESTAMP);
 
 CREATE VIEW results AS
 SELECT run_id, commit_sha, machine, probe, params::JSON AS params, metric, unit, value, samples

@@ -7,7 +7,8 @@ from typing import Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from pacekeeper.run import Params, Workload
+from pacekeeper.run import Better, Params, Workload
+from pacekeeper.units import METRICS
 
 Objects = NDArray[np.object_]
 Floats = NDArray[np.float64]
@@ -119,6 +120,8 @@ class Series:
     unit: str
     machine: str
     points: Sequence[Point]
+    # Only for an imported metric that is none of ours.
+    better: Better | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", Points.of(self.points))
@@ -126,6 +129,11 @@ class Series:
     @property
     def columns(self) -> Points:
         return Points.of(self.points)
+
+    @property
+    def direction(self) -> Better | None:
+        """Which way is better, if that is known."""
+        return METRICS[self.metric].better if self.metric in METRICS else self.better
 
 
 @dataclass(frozen=True, eq=False)

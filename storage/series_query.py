@@ -17,7 +17,7 @@ _SERIES = "probe, kind, params, metric, unit, machine"
 _LAUNCHES = f"""
 WITH line AS (
     SELECT unnest(shas) AS commit_sha, generate_subscripts(shas, 1) - 1 AS position
-    FROM (SELECT string_split($1, ' ') AS shas)
+    FROM (SELECT string_split($1, chr(10)) AS shas)
 ), reach AS (
     SELECT probe, machine, definition, count(DISTINCT commit_sha) AS commits
     FROM runs WHERE in_series AND status = 'ok' GROUP BY ALL
@@ -33,13 +33,14 @@ FROM figures JOIN launches USING (run_id) WHERE isfinite(value)
 ORDER BY family, position, commits, launches.started, hash(run_id)
 """
 _NAMES = f"""
-SELECT DISTINCT {_SERIES}, hash({_SERIES}) FROM figures JOIN runs USING (run_id) ORDER BY ALL
+SELECT {_SERIES}, hash({_SERIES}), arg_max(better, figures.entry)
+FROM figures JOIN runs USING (run_id) GROUP BY ALL ORDER BY ALL
 """
 
 
 def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
     """Every series, with the points that lie on `line`, in its order."""
-    rows = connection.execute(_LAUNCHES, [" ".join(line)]).fetchnumpy()
+    rows = connection.execute(_LAUNCHES, ["\n".join(line)]).fetchnumpy()
     if not len(rows["value"]):
         return []
     columns = {name: np.asarray(column) for name, column in rows.items()}
@@ -71,8 +72,8 @@ def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
 
     names = connection.execute(_NAMES).fetchall()
     return [
-        Series(probe, kind, json.loads(params), metric, unit, machine, points(rows_of[key]))
-        for probe, kind, params, metric, unit, machine, key in names
+        Series(probe, kind, json.loads(text), metric, unit, machine, points(rows_of[key]), better)
+        for probe, kind, text, metric, unit, machine, key, better in names
         if key in rows_of
     ]
 

@@ -31,7 +31,7 @@ from pacekeeper.app.dashboard.charts.style import (
 from pacekeeper.app.dashboard.views.labels import colour_of
 from pacekeeper.app.snapshot import Snapshot, family_of
 from pacekeeper.storage.series import Series
-from pacekeeper.units import METRICS, quantity, scale_for
+from pacekeeper.units import quantity, scale_for
 
 BANDED = ("minibatch_time", "step_time")
 _HEIGHT = 230
@@ -207,7 +207,7 @@ def _changes(snapshot: Snapshot, axis: CommitAxis, drawn: Sequence[_Line]) -> li
         if not (line and dot and shows):
             continue
         status = "" if finding.status == "open" else f" ({finding.status})"
-        rises = change.regression == (METRICS[metric].better == "lower")
+        rises = change.regression == (drawn[0].series.direction == "lower")
         rows.append(
             {
                 "x": x,

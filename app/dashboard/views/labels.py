@@ -10,7 +10,7 @@ from pacekeeper.app.dashboard.views.markup import join, link, tag
 from pacekeeper.app.dashboard.views.tables import Cell
 from pacekeeper.app.overview import Finding
 from pacekeeper.app.snapshot import Snapshot
-from pacekeeper.units import METRICS
+from pacekeeper.units import label_of
 
 # Red and green are kept for worse and better.
 _COLOURS = (
@@ -58,5 +58,4 @@ def size_badge(finding: Finding) -> Markup:
 
 
 def metric(name: str) -> str:
-    """An import may bring a metric that is not ours."""
-    return METRICS[name].label if name in METRICS else name
+    return label_of(name)

@@ -38,7 +38,8 @@ class Links:
 
 def commit_address(remote: str | None, sha: str) -> str | None:
     """GitHub, GitLab and Gitea share one form. A folder as the remote has none."""
-    if not (found := _REMOTE.fullmatch(remote or "")):
+    # An import may name a commit by a label of its own.
+    if not re.fullmatch("[0-9a-f]+", sha) or not (found := _REMOTE.fullmatch(remote or "")):
         return None
     on_web = (found["scheme"] or "").startswith("http")
     origin = f"https://{found['host']}"

@@ -9,7 +9,6 @@ from pacekeeper.app.dashboard.views import labels
 from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.app.wording import series_name
 from pacekeeper.storage.series import Series
-from pacekeeper.units import METRICS
 
 MARKS = "◇ slower", "○ faster", "? provisional", "✕ failed", "┆ tag, software update or break"
 _USUAL_COPY = {"bytes": LARGE_COPY, "direction": "host to device", "memory": "pinned"}
@@ -27,9 +26,9 @@ class Panel:
 
     @property
     def hint(self) -> str:
-        metric = self.lines[0].metric
+        metric, better = self.lines[0].metric, self.lines[0].direction
         band = "median, with a band to p95; " if metric in BANDED else ""
-        return f"{band}{METRICS[metric].better} is better" if metric in METRICS else ""
+        return f"{band}{better} is better" if better else ""
 
 
 def panels_of(family: Sequence[Series], first: str | None = None) -> list[Panel]:
@@ -38,7 +37,9 @@ def panels_of(family: Sequence[Series], first: str | None = None) -> list[Panel]
     rate = [m for m in ("throughput", "token_throughput") if m in metrics][:1]
     usual = [*rate, *[m for m in BANDED if m in metrics][:1]] or metrics
     chosen = [first, *usual] if first in metrics and first not in usual else usual
-    return [Panel([series for series in family if series.metric == m]) for m in chosen]
+    # An imported metric may come in several units, which cannot share an axis.
+    scales = dict.fromkeys((m, s.unit) for m in chosen for s in family if s.metric == m)
+    return [Panel([s for s in family if (s.metric, s.unit) == scale]) for scale in scales]
 
 
 def probes_in_order(snapshot: Snapshot) -> list[str]:
