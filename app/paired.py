@@ -1,24 +1,40 @@
-"""What `compare` and `bisect` share: their options, and the set-up for measuring in pairs."""
+"""What `compare` and `bisect` share: their options, and measuring in pairs, here or in a job."""
 
 import argparse
 import contextlib
+import copy
+import functools
+import re
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
 from pacekeeper.app import options, selection
-from pacekeeper.app.terminal import progress
+from pacekeeper.app.terminal import progress, say
 from pacekeeper.collectors.hardware import this_machine
-from pacekeeper.collectors.plan import task_for
-from pacekeeper.collectors.probe import Probe
+from pacekeeper.collectors.links import Links
+from pacekeeper.collectors.plan import Task, task_for
+from pacekeeper.collectors.probe import Probe, digest
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.collectors.sides import Rig
 from pacekeeper.collectors.sites import Sites
+from pacekeeper.collectors.slurm import arrays
+from pacekeeper.collectors.slurm.cluster import Cluster, Order
+from pacekeeper.collectors.slurm.inside import JobJournal
+from pacekeeper.collectors.slurm.jobs import Job, Purpose
+from pacekeeper.collectors.uncommitted import uncommitted_files
 from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.config import Config
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import store_folder
-from pacekeeper.run import Commit
+from pacekeeper.run import Commit, Machine
 from pacekeeper.storage.journal import Journal
+
+# Called with the arguments, a rig and the probes, it prints a report and returns the exit status.
+Measure = functools.partial[int]
+# With other values for these, a job that is under way would give another answer.
+_ASKED = ("threshold", "budget", "no_turns", "json", "markdown")
 
 
 def add_options(parser: argparse.ArgumentParser, budget_help: str) -> None:
@@ -28,16 +44,46 @@ def add_options(parser: argparse.ArgumentParser, budget_help: str) -> None:
     parser.add_argument(
         "--no-turns", action="store_true", help="never run two launches at the same time"
     )
+    selection.add_cluster_option(parser, "in one allocation")
+    parser.add_argument("--dry-run", action="store_true", help="with --on: show the batch script")
+    # `longest` is the budget that a job's time limit leaves.
+    parser.set_defaults(one_probe=False, longest=None)
 
 
 def one_commit(repository: Repository, revision: str) -> Commit:
     return repository.commits(repository.resolve(revision))[0]
 
 
-@contextlib.contextmanager
-def set_up(
-    args: argparse.Namespace, repository: Repository, commits: Sequence[Commit]
-) -> Iterator[tuple[Rig, list[Probe]]]:
+def carry_out(
+    args: argparse.Namespace,
+    repository: Repository,
+    commits: Sequence[Commit],
+    measure: Measure,
+    working_tree: bool = False,
+) -> int:
+    """Here, or with --on in a job. Returns the exit status."""
+    config, probes = _chosen(args, repository)
+    if args.on:
+        cluster = selection.chosen_cluster(args, config, repository)
+    elif args.dry_run:
+        raise PacekeeperError("--dry-run shows the batch script of --on. Name a machine with that.")
+    tasks = [task_for(commit, probe, config, repository) for commit in commits for probe in probes]
+    links = Links(repository, config.link).paths
+    if args.on:
+        progress(f"On {args.on}")
+        selection.warn_of_harm(tasks, repository, config, links)
+        edits = _edits(repository) if working_tree else None
+        return in_allocation(cluster, args, config, tasks, measure, edits)
+    machine = this_machine(args.machine, config.device)
+    journal = Journal(store_folder(args.store, Path.cwd().resolve()))
+    journal.create()
+    progress(f"On {machine.name}")
+    selection.warn_of_harm(tasks, repository, config, links)
+    with _rig(repository, config, machine, journal, args.verbose) as rig:
+        return measure(args, rig, probes)
+
+
+def _chosen(args: argparse.Namespace, repository: Repository) -> tuple[Config, list[Probe]]:
     here = Path.cwd().resolve()
     config = selection.chosen_config(args, repository, here)
     chosen = selection.chosen_probes(args, config, repository, here)
@@ -48,11 +94,110 @@ def set_up(
             f"{standard[0]} is a standard probe, which measures the machine and not your code. "
             "Name a training command, or `collect` it at both commits and see `changes`."
         )
-    machine, sites = this_machine(args.machine, config.device), Sites(repository, config)
-    journal = Journal(store_folder(args.store, here))
-    journal.create()
-    progress(f"On {machine.name}")
-    tasks = (task_for(commit, probe, config, repository) for commit in commits for probe in probes)
-    selection.warn_of_harm(tasks, repository, config, sites.links.paths)
-    with Workspace(echo=args.verbose) as workspace:
-        yield Rig(repository, config, machine, journal, workspace, sites), probes
+    if args.one_probe and len(probes) > 1:
+        names = ", ".join(probe.name for probe in probes)
+        raise PacekeeperError(f"bisect follows one probe. Choose with --probe from: {names}.")
+    return config, probes
+
+
+@contextlib.contextmanager
+def _rig(
+    repository: Repository, config: Config, machine: Machine, journal: Journal, echo: bool
+) -> Iterator[Rig]:
+    sites = Sites(repository, config)
+    with Workspace(echo=echo) as workspace:
+        yield Rig(repository, config, machine, journal, workspace, sites)
+
+
+def in_allocation(
+    cluster: Cluster,
+    args: argparse.Namespace,
+    config: Config,
+    tasks: Sequence[Task],
+    measure: Measure,
+    edits: str | None = None,
+) -> int:
+    """Print what `measure` prints in a job, which an earlier call may have submitted."""
+    request, args = cluster.request, copy.copy(args)
+    # Time is kept back for the profiles and the report.
+    usable = request.minutes * 60 * 0.85
+    if args.budget and args.budget > usable:
+        raise PacekeeperError(
+            f"A job of {request.minutes} min leaves a --budget of at most {usable:.0f} s. "
+            f"Lower it, or raise `time` in [machines.{request.name}]."
+        )
+    args.longest = usable
+    # The ranks that srun starts cannot be paused, and a second srun waits for the first.
+    uses_srun = any(re.search(r"\bsrun\b", task.command) for task in tasks)
+    args.no_turns |= uses_srun or request.table.nodes > 1
+    if args.dry_run:
+        say(cluster.script(1))
+        return 0
+    probes, store = list(dict.fromkeys(task.probe for task in tasks)), cluster.store
+    asked = [getattr(args, name, None) for name in _ASKED]
+    wanted = digest(measure.func.__module__, list(map(arrays.claim, tasks)), asked, edits)
+    work = functools.partial(_in_job, args, request.root, store, config, probes, measure, edits)
+    with cluster.alone():
+        jobs, endings = cluster.earlier({wanted})
+        for ending in endings:
+            if ending.status is None:
+                progress(f"{ending.lost}\nIt is done again.")
+                ending.job.mark_seen()
+            else:
+                jobs.append(ending.job)
+        if jobs:
+            progress(f"Job {jobs[0].id()} was submitted for this earlier.")
+        else:
+            jobs = cluster.submit([Order(Purpose("", (wanted,)), work)])
+            if edits:
+                progress("The job reads your uncommitted changes: leave them until it has ended.")
+    return _relay(cluster, jobs[0])
+
+
+def _relay(cluster: Cluster, job: Job) -> int:
+    shown = 0
+
+    def show_progress() -> None:
+        nonlocal shown
+        lines = job.read("err").split("\n")[shown:-1]
+        shown += len(lines)
+        for line in lines:
+            progress(line)
+
+    if job.status() is None:
+        progress(cluster.how_to_leave([job]))
+    (ending,) = cluster.follow([job], show_progress)
+    if printed := job.read("out"):
+        say(printed.removesuffix("\n"))
+    job.mark_seen()
+    if ending.status is None:
+        raise PacekeeperError(f"{ending.lost}\nThe same command does it again.")
+    return ending.status
+
+
+def _in_job(
+    args: argparse.Namespace,
+    root: Path,
+    store: Path,
+    config: Config,
+    probes: list[Probe],
+    measure: Measure,
+    edits: str | None,
+) -> int:
+    repository = Repository(root)
+    if edits and edits != _edits(repository):
+        raise PacekeeperError(
+            "The working tree changed while the job was queued, so nothing was measured. "
+            "Run the command again, or commit and name that commit."
+        )
+    machine = this_machine(args.on, config.device)
+    with _rig(repository, config, machine, JobJournal(store), args.verbose) as rig:
+        return measure(args, rig, probes)
+
+
+def _edits(repository: Repository) -> str:
+    """A digest of HEAD and of the changes to tracked files. Others' logs come and go."""
+    names = uncommitted_files(repository)[0]
+    paths = [repository.root / name for name in names]
+    sums = [zlib.crc32(path.read_bytes()) if path.is_file() else None for path in paths]
+    return digest(repository.find("HEAD"), names, sums)

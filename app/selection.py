@@ -12,12 +12,22 @@ from pacekeeper.app import options
 from pacekeeper.app.terminal import progress
 from pacekeeper.collectors import probe as probes
 from pacekeeper.collectors import shell
-from pacekeeper.collectors.hazards import install_warning, overwrite_warnings
+from pacekeeper.collectors.failures import ONLY_SUBMITS
+from pacekeeper.collectors.hazards import (
+    install_warning,
+    overwrite_warnings,
+    submission_warning,
+    submitter,
+)
 from pacekeeper.collectors.plan import Task
 from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.sites import Sites
+from pacekeeper.collectors.slurm.cluster import Cluster
+from pacekeeper.collectors.slurm.request import request_for
 from pacekeeper.config import Config
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import store_folder
 
 
 def add_probe_options(parser: argparse.ArgumentParser, steps_help: str) -> None:
@@ -52,6 +62,12 @@ def add_probe_options(parser: argparse.ArgumentParser, steps_help: str) -> None:
     add("--verbose", "-v", action="store_true", help="show the output of each launch")
 
 
+def add_cluster_option(parser: argparse.ArgumentParser, how: str) -> None:
+    parser.add_argument(
+        "--on", metavar="NAME", help=f"run through Slurm, {how}, as [machines.NAME] says"
+    )
+
+
 def chosen_config(args: argparse.Namespace, repository: Repository, here: Path) -> Config:
     config = configuration.load(repository.root)
     links = [
@@ -60,6 +76,16 @@ def chosen_config(args: argparse.Namespace, repository: Repository, here: Path) 
     return msgspec.structs.replace(
         config, link=(*config.link, *links), device=args.device or config.device
     )
+
+
+def chosen_cluster(args: argparse.Namespace, config: Config, repository: Repository) -> Cluster:
+    if args.machine not in (None, args.on):
+        raise PacekeeperError(f"--on names the machine {args.on} already. Leave out --machine.")
+    request = request_for(args.on, config, repository.root)
+    # Mistakes show now, and not after the wait. But only the job may have that interpreter.
+    elsewhere = request.table.preamble or request.table.job_python
+    Sites(repository, msgspec.structs.replace(config, python=None) if elsewhere else config)
+    return Cluster(request, store_folder(args.store, Path.cwd().resolve()), progress)
 
 
 def chosen_probes(
@@ -81,11 +107,16 @@ def chosen_probes(
 def warn_of_harm(
     tasks: Iterable[Task], repository: Repository, config: Config, links: Sequence[str]
 ) -> None:
+    """Raises where a command would only fill a cluster's queue."""
     if warning := install_warning(config):
         progress(warning)
     linked = [Path(os.path.normpath(repository.root / link)) for link in links]
     for command, folder in dict.fromkeys((t.command, t.probe.folder) for t in tasks):
-        for warning in (
-            overwrite_warnings(command, repository.root / folder, linked) if command else ()
-        ):
+        if not command:
+            continue
+        if program := submitter(command):
+            raise PacekeeperError(f"The command only submits a job, with {program}. {ONLY_SUBMITS}")
+        place = repository.root / folder
+        warnings = [*overwrite_warnings(command, place, linked), submission_warning(command, place)]
+        for warning in filter(None, warnings):
             progress(warning)

@@ -126,7 +126,10 @@ class Collector:
             return Measurement(failure=Failure("setup", str(error)))
         trace = self._traces and trace_path(self._traces, task.commit.sha[:7], probe.name)
         site = dataclasses.replace(site, profile=self._profile, trace=trace)
-        return measure_command(workspace, site, command, probe.steps, timeout, probe.batch_size)
+        found = measure_command(workspace, site, command, probe.steps, timeout, probe.batch_size)
+        return dataclasses.replace(
+            found, failure=found.failure and failures.explained(found.failure)
+        )
 
     def _store(self, task: Task, started: datetime, found: Measurement) -> Run:
         run = run_of(task, found, started, self._machine, self._config, self._remote)
@@ -137,17 +140,22 @@ class Collector:
         self, task: Task, streak: Sequence[Failure], has_worked: bool, workspace: Workspace
     ) -> None:
         """Like failures of a probe that never worked are the set-up's fault, not the commits'."""
-        last = streak[-_LIKE_FAILURES:]
-        if has_worked or len(last) < _LIKE_FAILURES or len(set(map(failures.likeness, last))) > 1:
-            return
-        advice = self.link_advice(task, last[-1], workspace) or (
-            "If only those commits are broken, the same command goes on with the others."
-        )
-        raise PacekeeperError(
-            f"Stopped: {task.probe.name} failed in the same way at {_LIKE_FAILURES} commits. "
-            f"{last[-1].message.splitlines()[0]}\n{advice}"
-        )
+        if not has_worked and are_alike(streak):
+            raise stopped(task.probe, streak[-1], self.link_advice(task, streak[-1], workspace))
 
     def link_advice(self, task: Task, failure: Failure, workspace: Workspace) -> str | None:
         """Where a launch missed a file that the user has, the option that brings it in."""
         return link_advice(task, failure, self.sites.checkout_path(workspace), self._repository)
+
+
+def are_alike(streak: Sequence[Failure]) -> bool:
+    last = streak[-_LIKE_FAILURES:]
+    return len(last) == _LIKE_FAILURES and len(set(map(failures.likeness, last))) == 1
+
+
+def stopped(probe: Probe, failure: Failure, advice: str | None = None) -> PacekeeperError:
+    advice = advice or "If only those commits are broken, the same command goes on with the others."
+    return PacekeeperError(
+        f"Stopped: {probe.name} failed in the same way at {_LIKE_FAILURES} commits. "
+        f"{failure.message.splitlines()[0]}\n{advice}"
+    )

@@ -29,7 +29,22 @@ The command ended, and no optimizer of torch took enough steps to time. For any 
 
 PACEKEEPER_TIMER=off switches that timer off.
 If the script does step an optimizer, it must run here with PYTHONPATH left to it: not under \
-`python -I` or `-E`, in a container or in a job that the command only submits."""
+`python -I` or `-E`, in a container or in a job that the command only submits. In a job of your \
+own, put `pacekeeper record --` before the training command."""
+
+ONLY_SUBMITS = """\
+The training would run later and elsewhere, where nothing times it. Either give the training \
+command itself, and let Pacekeeper submit it:
+
+    pacekeeper collect --on MACHINE -- srun python train.py
+
+or keep your batch script, and put `record` inside it:
+
+    pacekeeper record -- srun python train.py
+
+See docs/slurm.md."""
+# What sbatch and LSF's bsub answer.
+_SUBMITTED = re.compile(r"Submitted batch job \d+|Job <\d+> is submitted")
 
 
 def failure_of(ended: Exit, timeout: float) -> Failure | None:
@@ -48,6 +63,15 @@ def failure_of(ended: Exit, timeout: float) -> Failure | None:
         return Failure("out of memory", last, output)
     how = "Opened a debugger" if debugged else describe_status(ended.status or 0)
     return Failure("crash", f"{how}: {last}" if last else f"{how}.", output)
+
+
+def explained(failure: Failure) -> Failure:
+    """With the better reason for a lack of steps, where the output shows one."""
+    submitted = failure.kind == "no steps" and _SUBMITTED.search(failure.output)
+    if not submitted:
+        return failure
+    message = f"The command only submits a job ({submitted[0]}), which may still be queued."
+    return Failure(failure.kind, f"{message}\n{ONLY_SUBMITS}", failure.output)
 
 
 def is_out_of_memory(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Warn, before anything runs, where a command looks set to overwrite the user's files."""
+"""Warn, before anything runs, where a command looks set to do harm or to miss the training."""
 
 import contextlib
 import os
@@ -20,6 +20,12 @@ _READING = re.compile(r"load|resume|init[-_]from|pretrained", re.IGNORECASE)
 _PATH_IN_TEXT = re.compile(r"""["']([^"'\s]+)|[=:\s]((?:/|~/|\.\./)[^"'\s]+)|:\s+(\S+)$""")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".yaml", ".yml", ".toml", ".json")
 _LARGEST_SCRIPT = 1_000_000
+_SUBMITS = re.compile(
+    r"(?:^|[;&|(`]|\b(?:do|then|else|exec|env)\s)\s*(?:\w+=\S*\s+)*(?:\S*/)?"
+    r"(sbatch|qsub|bsub|condor_submit)(?![^\s;])([^;&|\n]*)",
+    re.MULTILINE,
+)
+_WAITS = re.compile(r"\s(--wait|-W|-K|-I|-sync)(?!\S)")
 
 
 def overwrite_warnings(command: str, folder: Path, links: Sequence[Path]) -> list[str]:
@@ -54,6 +60,23 @@ def overwrite_warnings(command: str, folder: Path, links: Sequence[Path]) -> lis
         "Send its output to {scratch}, a folder that each launch gets: --out {scratch}"
         for where in found[:3]
     ]
+
+
+def submitter(command: str) -> str | None:
+    """The program, such as sbatch, with which shell text queues a job and does not wait for it."""
+    unquoted = re.sub(r"""'[^']*'|"[^"$]*\"""", "x", command)
+    return next((m[1] for m in _SUBMITS.finditer(unquoted) if not _WAITS.search(m[2])), None)
+
+
+def submission_warning(command: str, folder: Path) -> str | None:
+    """A script may submit in only one of its branches, so this is no more than a warning."""
+    for word in shell.words(command):
+        if word.endswith(".sh") and (name := submitter("\n".join(_script_lines(folder / word)))):
+            return (
+                f"Warning: {word} calls {name}. Training in a job that it submits is not timed, "
+                "and its checkout is gone by then. See --on and `record` in docs/slurm.md."
+            )
+    return None
 
 
 def install_warning(config: Config) -> str | None:

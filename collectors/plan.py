@@ -56,7 +56,7 @@ def make_plan(
     missing: list[tuple[Task, int]] = []
     measured, failed_before = [], []
     for task in wanted:
-        runs = [run for run in journal.runs_at(task.commit.sha) if _is_of(task, machine, run)]
+        runs = runs_of(task, machine, journal)
         good = sum(not run.measurement.failure for run in runs)
         if good:
             measured.append(task)
@@ -66,6 +66,11 @@ def make_plan(
             missing.append((task, repeat - good))
     tasks = [task for round_ in range(repeat) for task, count in missing if round_ < count]
     return Plan(tuple(tasks), tuple(measured), tuple(failed_before))
+
+
+def runs_of(task: Task, machine: Machine, journal: Journal) -> list[Run]:
+    """Only the machine's name counts: a login node does not have its cluster's hardware."""
+    return [run for run in journal.runs_at(task.commit.sha) if _is_of(task, machine, run)]
 
 
 def _is_of(task: Task, machine: Machine, run: Run) -> bool:

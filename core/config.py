@@ -17,6 +17,7 @@ Device = Literal["auto", "cuda", "cpu"]
 Count = Annotated[int, msgspec.Meta(gt=0)]
 Amount = Annotated[float, msgspec.Meta(gt=0)]
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+Natural = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,6 +47,24 @@ class EnvironmentConfig(_Table, frozen=True):
 
 class MachineConfig(_Table, frozen=True):
     price_per_hour: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    # The rest is what `--on` asks of Slurm.
+    partition: Text | None = None
+    account: Text | None = None
+    qos: Text | None = None
+    constraint: Text | None = None
+    time: Count | Text = 30
+    nodes: Count = 1
+    # On each node: a count, or "a100:4".
+    gpus: Natural | Text = 0
+    tasks_per_node: Count | None = None
+    cpus_per_task: Count | None = None
+    memory: Text | None = None
+    exclusive: bool = False
+    throttle: Count | None = None
+    options: Mapping[str, Text | int | bool] = {}
+    preamble: Text | None = None
+    job_python: Text | None = None
+    checkouts: Text | None = None
 
 
 class Side(_Table, frozen=True):
@@ -115,7 +134,8 @@ def _convert(table: object, kind: Any, where: str) -> Any:
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`").replace(" | null", "")
         problem = problem.replace("`str` matching regex '\\\\S'", "text that is not empty")
-        advice = "See docs/configuration.md."
+        page = "slurm" if kind is MachineConfig else "configuration"
+        advice = f"See docs/{page}.md."
         if unknown := re.search(r"unknown field `(.*?)`", problem):
             problem = f"there is no setting `{unknown[1]}` here"
             if unknown[1] in _SETTINGS:

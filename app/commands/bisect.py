@@ -1,12 +1,15 @@
 """`pacekeeper bisect`"""
 
 import argparse
+import functools
 from pathlib import Path
 
 from pacekeeper.app import bisection_report, paired
 from pacekeeper.app.terminal import progress
 from pacekeeper.collectors.bisect import Bisector
+from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.sides import Rig
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Commit
 
@@ -17,21 +20,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bad", metavar="BAD", help="a commit that is slow")
     paired.add_options(parser, "stop after this long, with the range so far (default: no limit)")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(markdown=False)
+    parser.set_defaults(markdown=False, one_probe=True)
 
 
 def run(args: argparse.Namespace) -> int:
     repository = Repository.around(Path.cwd())
     good, bad = _ends(repository, args.good, args.bad)
-    with paired.set_up(args, repository, (good, bad)) as (rig, probes):
-        if len(probes) > 1:
-            names = ", ".join(probe.name for probe in probes)
-            raise PacekeeperError(f"bisect follows one probe. Choose with --probe from: {names}.")
-        bisector = Bisector(
-            rig, probes[0], args.threshold, args.budget, progress, not args.no_turns
-        )
-        found = bisector.run(good, bad)
-    bisection_report.show(found, repository, args)
+    return paired.carry_out(args, repository, (good, bad), functools.partial(_bisect, good, bad))
+
+
+def _bisect(
+    good: Commit, bad: Commit, args: argparse.Namespace, rig: Rig, probes: list[Probe]
+) -> int:
+    budget = args.budget or args.longest
+    bisector = Bisector(rig, probes[0], args.threshold, budget, progress, not args.no_turns)
+    bisection_report.show(bisector.run(good, bad), rig.repository, args)
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import time
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from pacekeeper.app import comparison_report, paired
 from pacekeeper.app.terminal import progress
 from pacekeeper.collectors.compare import USUAL_PAIRS, USUAL_SECONDS, TooLittleTime, compare
 from pacekeeper.collectors.pairs import Pairs
+from pacekeeper.collectors.probe import Probe
 from pacekeeper.collectors.repository import Repository
-from pacekeeper.collectors.sides import Side, SideFailed
+from pacekeeper.collectors.sides import Rig, Side, SideFailed
 from pacekeeper.collectors.uncommitted import uncommitted_files
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Commit
@@ -34,26 +36,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     repository = Repository.around(Path.cwd())
     base, head, working_tree = _sides(repository, args.base, args.head)
-    notes, comparisons, failed = _branch_notes(repository, base, head), [], False
     if base == head and not working_tree:
         progress("Nothing differs between the two sides, so this measures the machine's noise.")
+    measure = functools.partial(_compare, base, head, working_tree)
+    return paired.carry_out(args, repository, (base, head), measure, working_tree)
+
+
+def _compare(
+    base: Commit,
+    head: Commit,
+    working_tree: bool,
+    args: argparse.Namespace,
+    rig: Rig,
+    probes: list[Probe],
+) -> int:
+    notes, comparisons, failed = _branch_notes(rig.repository, base, head), [], False
     start = time.monotonic()
-    with paired.set_up(args, repository, (base, head)) as (rig, probes):
-        for done, probe in enumerate(probes):
-            budget = None
-            if args.budget:
-                budget = max(0, args.budget - (time.monotonic() - start)) / (len(probes) - done)
-            pairs = Pairs(progress, turns=not args.no_turns)
-            with Side(rig, probe, base) as one, Side(rig, probe, head, working_tree) as two:
-                progress(f"Comparing {probe.name} at {two.label} with {one.label}")
-                try:
-                    found, _ = compare(pairs, one, two, args.threshold, budget, progress)
-                except (SideFailed, TooLittleTime) as error:
-                    progress(f"pacekeeper: {error}")
-                    failed = True
-                    continue
-            comparisons.append(dataclasses.replace(found, notes=(*found.notes, *notes)))
-    status = comparison_report.show(comparisons, repository, args)
+    for done, probe in enumerate(probes):
+        budget = None
+        if args.budget:
+            budget = max(0, args.budget - (time.monotonic() - start)) / (len(probes) - done)
+        pairs = Pairs(progress, turns=not args.no_turns)
+        with Side(rig, probe, base) as one, Side(rig, probe, head, working_tree) as two:
+            progress(f"Comparing {probe.name} at {two.label} with {one.label}")
+            try:
+                found, _ = compare(pairs, one, two, args.threshold, budget, progress)
+            except (SideFailed, TooLittleTime) as error:
+                progress(f"pacekeeper: {error}")
+                failed = True
+                continue
+        comparisons.append(dataclasses.replace(found, notes=(*found.notes, *notes)))
+    status = comparison_report.show(comparisons, rig.repository, args)
     return 2 if failed else status
 
 

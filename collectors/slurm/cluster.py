@@ -1,0 +1,217 @@
+"""Submit jobs through submitit, and follow them through the queue and their files."""
+
+import contextlib
+import functools
+import io
+import os
+import re
+import shlex
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pacekeeper.collectors.probe import digest
+from pacekeeper.collectors.slurm import controller, inside
+from pacekeeper.collectors.slurm.jobs import TICKET, Job, Purpose, summary, unreported, why_lost
+from pacekeeper.collectors.slurm.request import UNQUOTABLE, Request
+from pacekeeper.collectors.workspace import remove
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.redaction import Redactor
+from pacekeeper.storage.journal import Journal
+from pacekeeper.units import counted
+
+# The controller serves everyone, so it is asked ever more rarely. Files are looked at in between.
+_LONGEST_BETWEEN_QUESTIONS, _LONGEST_BETWEEN_LOOKS = 30.0, 2.0
+# A network file system may show another node's new file this much later.
+_FILE_DELAY = 70.0
+# Of a surrounding job, if there is one. The others, such as SLURM_CONF, are the user's settings.
+_OF_A_JOB = re.compile(
+    r"SLURM_(JOB|STEP|ARRAY|N[A-Z]+|PROCID|LOCALID|TASK|CPU|MEM|GPU|GTIDS|TRES|SRUN|LAUNCH|PMI).*"
+)
+
+
+@dataclass(frozen=True)
+class Order:
+    purpose: Purpose
+    work: inside.Work
+
+
+@dataclass(frozen=True)
+class Ending:
+    job: Job
+    # None where the job did not come to its end. `lost` then says why.
+    status: int | None
+    lost: str = ""
+
+
+class Cluster:
+    def __init__(self, request: Request, store: Path, tell: Callable[[str], None]) -> None:
+        self.request, self.store, self._tell = request, store, tell
+        name = re.sub(r"[^\w.-]+", "_", request.name)[:40]
+        self._home = store / "jobs" / f"{name}-{digest(request.name, os.getuid())[:6]}"
+        self._queue: dict[tuple[str, int], controller.Listed] = {}
+        self._completed: dict[Job, float] = {}
+        # In the path of a log, Slurm also reads % as a placeholder.
+        if "%" in str(store) or UNQUOTABLE.search(f"{store}{request.root}"):
+            raise PacekeeperError(
+                f"Slurm cannot be given the paths {store} and {request.root}: one has a %, a "
+                "backslash or a line break. Name another store with --store, or move the clone."
+            )
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Two calls at once would each find the queue empty, and each submit."""
+        from filelock import FileLock
+
+        Journal(self.store).create()
+        with contextlib.ExitStack() as stack:
+            try:
+                self._home.parent.mkdir(exist_ok=True)
+                self._home.mkdir(0o700, exist_ok=True)
+            except OSError as error:
+                raise self._unwritable(error) from error
+            # Lustre may be mounted without locks.
+            with contextlib.suppress(NotImplementedError, OSError):
+                stack.enter_context(FileLock(self._home / "lock"))
+            yield
+
+    def earlier(self, claims: set[str]) -> tuple[list[Job], list[Ending]]:
+        """The jobs for any of this work: those still under way, and those that ended unreported."""
+        jobs = list(unreported(self._home))
+        self._queue = controller.own_jobs()
+        jobs = [job for job in jobs if claims.intersection(job.purpose.claims)]
+        endings = {job: self._ending(job) for job in jobs}
+        return [job for job in jobs if not endings[job]], list(filter(None, endings.values()))
+
+    def script(self, count: int) -> str:
+        """The batch script of the first array for this many jobs, without its secrets."""
+        count = min(count, controller.largest_array())
+        executor = self._executor(self._home / "pacekeeper-NEW", None)
+        executor.parameters["map_count"] = count if count > 1 else None
+        text = executor._make_submission_file_text(executor._submitit_command_str, "")
+        return Redactor(os.environ)(text)
+
+    def submit(self, orders: Sequence[Order]) -> list[Job]:
+        jobs: list[Job] = []
+        size = controller.largest_array() if len(orders) > 1 else 1
+        # A throttle holds within one array, so each waits for the one before it.
+        busy = [job for job in unreported(self._home) if self._is_listed(job)]
+        last = busy[-1].id() if busy else None
+        for start in range(0, len(orders), size):
+            after = last.partition("_")[0] if last and self.request.table.throttle else None
+            jobs += (array := self._submit_array(orders[start : start + size], after))
+            last = array[0].id() or ""
+            self._tell(f"Submitted {counted(len(array), 'job')} as {last.partition('_')[0]}.")
+        self._queue = controller.own_jobs() if jobs else self._queue
+        return jobs
+
+    def describe(self, jobs: list[Job], ended: int = 0) -> str:
+        return f"Jobs: {summary(jobs, self._queue, ended)}"
+
+    def how_to_leave(self, jobs: Sequence[Job]) -> str:
+        ids = " ".join(dict.fromkeys((job.id() or "").partition("_")[0] for job in jobs))
+        return f"You may log out: the same command goes on from here. To stop: scancel {ids}"
+
+    def follow(self, jobs: Sequence[Job], look: Callable[[], object] = bool) -> Iterator[Ending]:
+        """Until all have ended. `look` is called whenever their files may have grown."""
+        left, start, said = list(jobs), time.monotonic(), ""
+        asked = start
+        while True:
+            endings = list(filter(None, map(self._ending, left)))
+            look()
+            for ending in endings:
+                left.remove(ending.job)
+                yield ending
+            if not left:
+                return
+            waited = time.monotonic() - start
+            if time.monotonic() - asked > min(0.5 + waited / 10, _LONGEST_BETWEEN_QUESTIONS):
+                asked = time.monotonic()
+                try:
+                    self._queue = controller.own_jobs()
+                    state = self.describe(left, len(jobs) - len(left))
+                except controller.NoAnswer:
+                    state = "Slurm does not answer. Still waiting."
+                if state != said and all(map(self._is_listed, left)):
+                    self._tell(said := state)
+            time.sleep(min(0.1 + waited / 100, _LONGEST_BETWEEN_LOOKS))
+
+    def _is_listed(self, job: Job) -> bool:
+        return job.key in self._queue and not self._queue[job.key].has_ended
+
+    def _ending(self, job: Job) -> Ending | None:
+        if (status := job.status()) is not None:
+            return Ending(job, status)
+        if self._is_listed(job):
+            return None
+        listed = self._queue.get(job.key)
+        if listed and listed.state == "COMPLETED":
+            since = self._completed.setdefault(job, time.monotonic())
+            if time.monotonic() - since < _FILE_DELAY:
+                return None
+        return Ending(job, None, Redactor(os.environ)(why_lost(job, listed)))
+
+    def _submit_array(self, orders: Sequence[Order], after: str | None) -> list[Job]:
+        from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+        folder, table = self._home / f"pacekeeper-{uuid.uuid4().hex[:8]}", self.request.table
+        jobs = [Job(folder, index, order.purpose) for index, order in enumerate(orders)]
+        checkouts = folder if table.nodes > 1 else None
+        if table.checkouts:
+            checkouts = self.request.root / os.path.expandvars(os.path.expanduser(table.checkouts))
+        carry_out = functools.partial(inside.carry_out, here=Path.cwd(), checkouts=checkouts)
+        executor = self._executor(folder, after)
+        unwanted = self.request.overriding_variables()
+        if "SLURM_JOB_ID" in os.environ:
+            unwanted += filter(_OF_A_JOB.fullmatch, os.environ)
+        try:
+            folder.mkdir()
+            (folder / "partial").write_bytes(msgspec.json.encode([job.purpose for job in jobs]))
+            (folder / "partial").rename(folder / TICKET)
+            # submitit prints sbatch's complaint, and raises it too.
+            with _without(unwanted), contextlib.redirect_stderr(io.StringIO()):
+                executor.map_array(carry_out, [order.work for order in orders], jobs)
+        except (FailedJobError, FailedSubmissionError) as error:
+            remove(folder)
+            raise PacekeeperError(
+                f"Slurm refused the job.\n{error}\nCheck [machines.{self.request.name}]; --dry-run "
+                "shows the batch script. If you may queue no more jobs, take a shorter range."
+            ) from error
+        except OSError as error:
+            remove(folder)
+            raise self._unwritable(error) from error
+        return jobs
+
+    def _executor(self, folder: Path, after: str | None) -> Any:
+        from submitit import SlurmExecutor
+
+        # -P keeps the project's own modules from standing in for ours.
+        python = (self.request.table.job_python or shlex.quote(sys.executable)).strip()
+        try:
+            executor = SlurmExecutor(folder, python=f"exec {python} -P")
+        except RuntimeError as error:
+            raise PacekeeperError(
+                "srun is not on PATH. Run this on the cluster's login node, or leave out --on."
+            ) from error
+        executor.update_parameters(**self.request.parameters(folder.name, after))
+        return executor
+
+    def _unwritable(self, error: OSError) -> PacekeeperError:
+        return PacekeeperError(
+            f"No job can be set up in {self._home}: {error}. Name another folder with --store."
+        )
+
+
+@contextlib.contextmanager
+def _without(variables: Sequence[str]) -> Iterator[None]:
+    taken = {name: os.environ.pop(name) for name in set(variables) if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(taken)

@@ -1,0 +1,101 @@
+"""What happens inside a job, on its first node."""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pacekeeper.collectors.slurm import controller
+from pacekeeper.collectors.slurm.jobs import Job
+from pacekeeper.collectors.workspace import remove
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Run
+from pacekeeper.storage.journal import Journal
+
+# It prints as a command does, and returns an exit status. It reaches the job as a pickle.
+Work = Callable[[], int]
+# Where squeue cannot be asked, as in a container: how long Slurm's SIGTERM may take to arrive.
+_SIGNAL_SECONDS = 5
+
+
+class JobEnding(BaseException):
+    """Slurm is taking the allocation away."""
+
+
+class JobJournal(Journal):
+    """Keeps out the failures that Slurm causes. It signals a probe's ranks before it signals us."""
+
+    def add_run(self, run: Run) -> None:
+        if run.measurement.failure:
+            try:
+                if state := controller.why_ending(os.environ["SLURM_JOB_ID"]):
+                    raise JobEnding(state)
+            except controller.NoAnswer:
+                time.sleep(_SIGNAL_SECONDS)
+        super().add_run(run)
+
+
+def carry_out(work: Work, job: Job, here: Path, checkouts: Path | None) -> None:
+    """`checkouts` is where they go, if not on the node's own disk."""
+    # submitit ignores the first, and answers the second by asking for the job again.
+    signal.signal(signal.SIGTERM, _end)
+    signal.signal(signal.SIGUSR2, _end)
+    signal.signal(signal.SIGCONT, signal.SIG_DFL)
+    for name in [name for name in os.environ if name.startswith("SUBMITIT_")]:
+        del os.environ[name]  # A script that uses submitit would take this job for its own.
+    (job.folder / f"{job.id()}_submitted.pkl").unlink(missing_ok=True)
+    try:
+        with _printing_to_files(job):
+            try:
+                os.chdir(here)
+                with _temporary_files_in(checkouts, job):
+                    status = work()
+            except PacekeeperError as error:
+                print(f"pacekeeper: {error}", file=sys.stderr)
+                status = 2
+    except JobEnding as ending:
+        job.file("ended").write_text(str(ending))
+        sys.exit(128 + signal.SIGTERM)
+    job.file("status").write_text(f"{status}\n")
+
+
+def _end(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise JobEnding
+
+
+@contextlib.contextmanager
+def _printing_to_files(job: Job) -> Iterator[None]:
+    """Apart from Slurm's log, where the preamble prints too."""
+    with (
+        job.file("out").open("w", 1, "utf-8", "backslashreplace") as out,
+        job.file("err").open("w", 1, "utf-8", "backslashreplace") as err,
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _temporary_files_in(parent: Path | None, job: Job) -> Iterator[None]:
+    """Ours alone: the probe keeps its TMPDIR. Slurm kills a workspace's guard with the rest."""
+    try:
+        if parent:
+            parent.mkdir(parents=True, exist_ok=True)
+        tempfile.tempdir = folder = tempfile.mkdtemp(prefix="job-", dir=parent)
+    except OSError as error:
+        raise PacekeeperError(
+            f"Checkouts cannot be made in {parent or 'TMPDIR'}: {error.strerror}. "
+            "Name another folder in the machine's `checkouts`."
+        ) from error
+    if parent:
+        job.file("work").symlink_to(folder)  # For the login node, should this job be killed.
+    try:
+        yield
+    finally:
+        remove(Path(folder))
+        job.file("work").unlink(missing_ok=True)

@@ -1,0 +1,146 @@
+"""The jobs of a machine, as files in the store, so that a later call finds them again.
+
+    jobs/MACHINE-USER/NAME/   one array, under its name in the queue
+        ticket.json           what each job is for; written before the array is submitted
+        3.out, 3.err          what job 3 printed
+        3.status              its exit status, if it came to its end
+        3.seen                its end has been reported
+
+submitit adds the batch script, Slurm's logs, and the work as pickles.
+"""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from pacekeeper.collectors.slurm.controller import Listed
+from pacekeeper.collectors.workspace import remove
+from pacekeeper.errors import PacekeeperError
+
+TICKET = "ticket.json"
+_KEPT_SECONDS = 14 * 86400
+_SHOWN_LOG_LINES = 8
+_ENDINGS = {
+    "CANCELLED": "was cancelled",
+    "PREEMPTED": "was pre-empted",
+    "TIMEOUT": "reached its time limit",
+    "DEADLINE": "missed its deadline",
+    "NODE_FAIL": "lost a node",
+    "BOOT_FAIL": "lost a node",
+    "OUT_OF_MEMORY": "ran out of memory",
+}
+_ADVICE = {"TIMEOUT": "Raise `time`.", "OUT_OF_MEMORY": "Raise `memory`."}
+# Slurm forgets a job minutes after its end, and then only its log tells. The first match counts.
+_IN_THE_LOG = {
+    "DUE TO TIME LIMIT": "TIMEOUT",
+    "DUE TO PREEMPTION": "PREEMPTED",
+    "DUE TO NODE FAILURE": "NODE_FAIL",
+    r"Detected \d+ oom.kill": "OUT_OF_MEMORY",
+    r"\*\*\* JOB .* CANCELLED AT": "CANCELLED",
+}
+
+
+@dataclass(frozen=True)
+class Purpose:
+    label: str
+    # Digests of the work. No second job is submitted for one of them.
+    claims: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    index: int
+    purpose: Purpose
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.folder.name, self.index
+
+    def file(self, kind: str) -> Path:
+        return self.folder / f"{self.index}.{kind}"
+
+    def read(self, kind: str) -> str:
+        return _text(self.file(kind))
+
+    def status(self) -> int | None:
+        return int(text) if (text := self.read("status").strip()).isdecimal() else None
+
+    def id(self) -> str | None:
+        """Slurm's. submitit names the batch script after it."""
+        script = next(self.folder.glob("*_submission.sh"), None)
+        if not script:
+            return None
+        number = script.name.partition("_")[0]
+        return f"{number}_{self.index}" if "#SBATCH --array=" in _text(script) else number
+
+    def log(self) -> Path:
+        return self.folder / f"{self.id()}_0_log.out"
+
+    def mark_seen(self) -> None:
+        with contextlib.suppress(OSError):
+            # It holds the command as typed, with any token in it.
+            (self.folder / f"{self.id()}_submitted.pkl").unlink(missing_ok=True)
+            self.file("seen").touch()
+        if (work := self.file("work")).is_symlink():
+            remove(work.readlink())
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def unreported(home: Path) -> Iterator[Job]:
+    """Oldest first. Arrays that were all reported long ago are deleted on the way."""
+    for ticket in sorted(home.glob(f"*/{TICKET}"), key=lambda path: path.stat().st_mtime):
+        try:
+            purposes = msgspec.json.decode(ticket.read_bytes(), type=list[Purpose])
+        except (OSError, msgspec.DecodeError) as error:
+            raise PacekeeperError(
+                f"{ticket} cannot be read ({error}). Run `scancel --name {ticket.parent.name}`, "
+                "and delete its folder. Finished runs are safe."
+            ) from error
+        jobs = [Job(ticket.parent, index, purpose) for index, purpose in enumerate(purposes)]
+        jobs = [job for job in jobs if not job.file("seen").exists()]
+        if not jobs and time.time() - ticket.parent.stat().st_mtime > _KEPT_SECONDS:
+            remove(ticket.parent)
+        yield from jobs
+
+
+def why_lost(job: Job, listed: Listed | None) -> str:
+    """For a job that has ended without an exit status."""
+    log = _text(job.log())
+    states = [
+        job.read("ended"),
+        listed.state if listed else "",
+        *(state for pattern, state in _IN_THE_LOG.items() if re.search(pattern, log)),
+    ]
+    name = f"Job {listed.id if listed else job.id() or job.folder.name}"
+    if state := next((state for state in states if state in _ENDINGS), None):
+        return f"{name} {_ENDINGS[state]}. {_ADVICE.get(state, '')}".strip()
+    if log.strip():
+        lines = [f"    | {line}" for line in log.splitlines()[-_SHOWN_LOG_LINES:]]
+        return "\n".join([f"{name} ended early. From {job.log()}:", *lines])
+    if listed:
+        return (
+            f"{name} ended ({listed.state}) and left no log. The store must be on a disk that the "
+            "nodes share: name one with --store."
+        )
+    return f"{name} left the queue before it ran."
+
+
+def summary(jobs: list[Job], queue: Mapping[tuple[str, int], Listed], ended: int) -> str:
+    """As in: 3 queued (Priority), 1 running, 2 done."""
+    listed = [queue[job.key] for job in jobs if job.key in queue]
+    waiting = [one for one in listed if one.state == "PENDING"]
+    reasons = ", ".join(sorted({one.reason for one in waiting} - {"None"}))
+    queued = f"{len(waiting)} queued" + (f" ({reasons})" if reasons else "")
+    return f"{queued}, {len(jobs) - len(waiting)} running, {ended} done."
