@@ -102,7 +102,12 @@ def wall_time(step: Step, steps: int, after_each: Step = lambda: None) -> float:
 
 
 def host_time(step: Step, steps: int, after_each: Step = lambda: None) -> float:
-    """The wall time too, where the GPU waits for the host. One step is then enough for a turn."""
+    """The wall time too, where the GPU waits for the host. One step is then enough for a turn.
+
+    An untimed step goes first, so that the CPU's caches are as in a loop that is always timed.
+    """
+    step()
+    after_each()
     start = time.perf_counter()
     for _ in range(steps):
         step()
@@ -188,7 +193,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ[OUTPUT] = folder
         last = [
-            measure("Launch-bound", *training(64, 3, 32), steps=4096, turn=1, seconds=90),
+            measure("Launch-bound", *training(64, 3, 32), steps=4096, turn=1, seconds=150),
             measure("GPU-bound", *training(*large), steps=256, turn=8, seconds=6),
         ]
         for with_profiler in last:
