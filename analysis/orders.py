@@ -12,7 +12,7 @@ def merged(count: int, steps: Iterable[tuple[int, int]]) -> list[int]:
     """One order for a file's commits, which are numbered as they first appear.
 
     A file may list one series after another, each with other commits. A step says that one commit
-    precedes another in some series. Where the steps leave a choice, or disagree, the numbers decide.
+    precedes another in some series. Where steps leave a choice, or disagree, the numbers decide.
     """
     later, waiting = defaultdict(list), [0] * count
     for before, after in steps:

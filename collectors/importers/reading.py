@@ -1,6 +1,7 @@
 """What a reader is given, and what it gives back.
 
-A reader is a function `read(source, options, account)` that yields a `Found` for each run.
+A reader is a function `read(source, options, account)` that yields a `Found` for each run. A
+table, which may have a million, yields one `Figures` in their place.
 
 - It raises PacekeeperError for a file that it must refuse, and then nothing of that file is stored.
   The message is one or two sentences that name the option which settles the matter, and not the
@@ -19,6 +20,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from pacekeeper.collectors.importers.figures import Figures
 from pacekeeper.collectors.importers.source import Source
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Better, Machine, Measurement
@@ -36,10 +38,11 @@ class Options:
     """What the user said on the command line."""
 
     commit: str | None = None
+    commit_in_path: bool = False
     machine: str | None = None
     name: str | None = None
     format: str | None = None
-    # A regular expression for the lines of a log. With it, only a format that `takes_pattern` reads.
+    # A regular expression for a log's lines. With it, only a format that `takes_pattern` reads.
     pattern: str | None = None
     # The samples in one step of the whole job, for a log that gives only times.
     batch_size: int | None = None
@@ -52,6 +55,7 @@ class Options:
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
+    newest_first: bool = False
 
     def unit_for(self, name: str) -> str | None:
         return self.units.get(name.lower(), self.units.get(EVERY))
@@ -93,13 +97,16 @@ class Account:
     # The format's name as it is shown. A reader may make it more exact: "nanoGPT log".
     format: str
     skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
+    first_lines: dict[tuple[str, str], int] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     refused: dict[Path, str] = field(default_factory=dict)
 
-    def skip(self, noun: str, why: str, count: int = 1) -> None:
+    def skip(self, noun: str, why: str, count: int = 1, line: int | None = None) -> None:
         """`skip("row", "an aggregate", 92)` is shown as "Skipped 92 rows: an aggregate"."""
         if count:
             self.skipped[noun, why] += count
+            if line:
+                self.first_lines.setdefault((noun, why), line)
 
     def note(self, sentence: str) -> None:
         """The same sentence is shown once."""
@@ -118,7 +125,7 @@ class Format:
     name: str
     # By content, mostly `source.head`. It is quick, and False for what belongs to other formats.
     recognises: Callable[[Source], bool]
-    read: Callable[[Source, Options, Account], Iterable[Found]]
+    read: Callable[[Source, Options, Account], Iterable[Found | Figures]]
     # If set, this reads in place of `read` where one folder has several files of the format, as
     # with a trace for each rank.
     read_together: Callable[[Sequence[Source], Options, Account], Iterable[Found]] | None = None

@@ -1,0 +1,194 @@
+"""`pacekeeper import`"""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import cast
+
+from pacekeeper.app import import_report, options
+from pacekeeper.app.terminal import progress, say, table
+from pacekeeper.collectors.importers import importing
+from pacekeeper.collectors.importers.formats import FORMATS
+from pacekeeper.collectors.importers.reading import EVERY, Options
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import store_folder
+from pacekeeper.run import Better
+from pacekeeper.storage.import_queries import ImportSummary
+from pacekeeper.units import counted
+
+_COLUMNS = {
+    "commit": "the commit",
+    "probe": "the probe's name; several are joined",
+    "metric": "the metric's name, in a long table",
+    "value": "a value; several make a wide table",
+    "unit": "the unit",
+    "machine": "the machine",
+    "date": "the time of the run",
+    "param": "a parameter of the series, or a JSON object of them",
+    "ignore": "nothing of use",
+}
+_MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+_SHOWN_STRAYS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files or folders")
+    parser.add_argument("--dry-run", action="store_true", help="say what it holds; store nothing")
+    parser.add_argument("--verbose", "-v", action="store_true", help="list every series and note")
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument("--list", action="store_true", help="list the earlier imports")
+    earlier.add_argument(
+        "--undo",
+        nargs="?",
+        const="",
+        metavar="ID",
+        help="take an import back (default: the latest)",
+    )
+    _add_gaps(parser.add_argument_group("what a file does not say"))
+    logs = parser.add_argument_group("logs")
+    logs.add_argument("--pattern", metavar="REGEX", help="your own log's lines, with named groups")
+    logs.add_argument("--batch-size", type=options.count, metavar="N", help="samples in a step")
+    logs.add_argument("--warmup", type=_whole, metavar="N", help="first timed steps to leave out")
+    tables = parser.add_argument_group("tables")
+    for role, holds in _COLUMNS.items():
+        tables.add_argument(
+            f"--{role}-column", action="append", metavar="NAME", help=f"holds {holds}"
+        )
+    tables.add_argument("--decimal", choices=_MARKS, metavar="point|comma", help="the decimal mark")
+    tables.add_argument("--date-format", metavar="FORMAT", help="as for strptime: %%d/%%m/%%Y")
+    tables.add_argument("--newest-first", action="store_true", help="the rows go back in time")
+
+
+def _add_gaps(group: argparse._ArgumentGroup) -> None:
+    commit = group.add_mutually_exclusive_group()
+    commit.add_argument("--commit", type=_text, metavar="REV", help="the commit that was measured")
+    commit.add_argument(
+        "--commit-in-path", action="store_true", help="take each file's commit from its path"
+    )
+    group.add_argument("--machine", type=_text, metavar="NAME", help="the kind of hardware")
+    group.add_argument("--name", type=_text, help="the probe's name")
+    group.add_argument(
+        "--unit",
+        action="append",
+        default=[],
+        type=_unit,
+        metavar="[NAME=]UNIT",
+        help="of one column or metric, or of all that have none; repeatable",
+    )
+    group.add_argument(
+        "--better",
+        action="append",
+        default=[],
+        type=_direction,
+        metavar="[NAME=]higher|lower",
+        help="where the unit does not say; repeatable",
+    )
+    names = list(dict.fromkeys(each.name for each in FORMATS))
+    group.add_argument(
+        "--format", choices=names, metavar="FORMAT", help=f"{', '.join(names)} (default: found)"
+    )
+
+
+def _text(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    return text.strip()
+
+
+def _whole(text: str) -> int:
+    return 0 if text == "0" else options.count(text)
+
+
+def _unit(text: str) -> tuple[str, str]:
+    name, _, unit = text.rpartition("=")
+    return name.strip().lower() or EVERY, _text(unit)
+
+
+def _direction(text: str) -> tuple[str, Better]:
+    name, word = _unit(text)
+    if word.lower() not in ("higher", "lower"):
+        raise argparse.ArgumentTypeError(f"{word!r} is neither higher nor lower")
+    return name, cast(Better, word.lower())
+
+
+def run(args: argparse.Namespace) -> int:
+    store = store_folder(args.store, Path.cwd())
+    if bool(args.paths) == (args.list or args.undo is not None):
+        raise PacekeeperError("Name files or folders to import; or, without any, --list or --undo.")
+    if args.list:
+        _list(store)
+    elif args.undo is not None:
+        undone = importing.undo(store, args.undo, args.dry_run)
+        verb = "Would take back" if args.dry_run else "Took back"
+        say(f"{verb} import {undone.id}: {counted(undone.runs, 'run')} from {_files(undone)}.")
+    else:
+        return _import(args, store)
+    return 0
+
+
+def _options(args: argparse.Namespace) -> Options:
+    columns = {role: tuple(getattr(args, f"{role}_column") or ()) for role in _COLUMNS}
+    if len(columns["date"]) > 1:
+        raise PacekeeperError("--date-column takes one column.")
+    same = "commit", "commit_in_path", "machine", "name", "format", "pattern", "batch_size"
+    return Options(
+        **{name: getattr(args, name) for name in (*same, "warmup", "date_format", "newest_first")},
+        units=dict(args.unit),
+        directions=dict(args.better),
+        columns={role: names for role, names in columns.items() if names},
+        decimal=args.decimal and _MARKS[args.decimal],
+    )
+
+
+def _import(args: argparse.Namespace, store: Path) -> int:
+    importer = importing.Importer(store, Path.cwd(), _options(args), args.dry_run)
+    for problem in importer.problems:
+        progress(problem)
+    new, read, refused, strays, told = 0, 0, 0, 0, set[str]()
+    for outcome in importer.take(args.paths):
+        reading = outcome.reading
+        if outcome.batch:
+            _say(import_report.describe(reading, outcome.batch, told, args.verbose))
+            new, read = new + outcome.batch.new_count, read + len(reading.paths)
+            continue
+        strays += reading.stray
+        refused += 0 if reading.stray else len(reading.paths)
+        if not reading.stray or strays <= _SHOWN_STRAYS or args.verbose:
+            verdict = "passed over" if reading.stray else "refused"
+            progress(f"{import_report.name_of(reading)} is {verdict}. {reading.refusal}")
+    if strays > _SHOWN_STRAYS and not args.verbose:
+        progress(f"{counted(strays - _SHOWN_STRAYS, 'more file')} passed over; see --verbose.")
+    if not read:
+        raise PacekeeperError("Nothing was imported" + ("." if refused else ": no timings found."))
+    what = f"{counted(new, 'run')} from {counted(read, 'file')}"
+    what += f", and refuse{'d' * (not args.dry_run)} {counted(refused, 'file')}" * bool(refused)
+    if args.dry_run:
+        say(f"Would import {what}. Nothing was stored.")
+    elif new:
+        say(f"Imported {what}. See `pacekeeper dashboard` or `pacekeeper changes`.")
+        say(f"To take it back: pacekeeper import --undo {importer.id}")
+    else:
+        say(f"Nothing new: imported {what}.")
+    return 2 if refused else 0
+
+
+def _say(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line.replace("\n", "\\n"))
+
+
+def _list(store: Path) -> None:
+    rows = [
+        (each.id, f"{each.made:%Y-%m-%d %H:%M}", f"{each.runs:,}", _files(each))
+        for each in importing.imports_in(store)
+    ]
+    say(
+        table(("Import", "Made (UTC)", "Runs", "From"), rows)
+        if rows
+        else f"{store} has no imports."
+    )
+
+
+def _files(summary: ImportSummary) -> str:
+    more = len(summary.files) - 1
+    return summary.files[0] + (f" and {counted(more, 'more file')}" if more else "")

@@ -1,0 +1,58 @@
+"""What an import understood, in words."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from pacekeeper.app.wording import series_name
+from pacekeeper.collectors.importers.batches import Batch
+from pacekeeper.collectors.importers.commits import NO_COMMIT
+from pacekeeper.collectors.importers.files import Reading
+from pacekeeper.collectors.importers.reading import Account
+from pacekeeper.units import METRICS, counted, quantity
+
+_SHOWN = 8
+
+
+def name_of(reading: Reading) -> str:
+    first, more = reading.paths[0], len(reading.paths) - 1
+    return f"{first} and {counted(more, 'more file')}" if more else str(first)
+
+
+def describe(reading: Reading, batch: Batch, told: set[str], everything: bool) -> Iterator[str]:
+    """`told` has the advice on earlier files, which is not repeated."""
+    commits = sum(not sha.startswith(NO_COMMIT) for sha in batch.shas)
+    known = batch.run_count - batch.new_count
+    yield (
+        f"{name_of(reading)}: {reading.account.format}. {counted(batch.run_count, 'run')}, "
+        f"{len(batch.series):,} series"
+        + (f", {counted(commits, 'commit')}" if commits else "")
+        + (f"; {f'{known:,}' if batch.new_count else 'all'} imported before." if known else ".")
+    )
+    if batch.new_count or everything:
+        notes = [note for note in reading.account.notes if everything or note not in told]
+        told.update(note for note in notes if "--" in note)
+        lines = (*_series(batch, everything), *_skipped(reading.account), *notes)
+        yield from (f"  {line}" for line in lines)
+
+
+def _series(batch: Batch, everything: bool) -> Iterator[str]:
+    """Each with its last value, by which a wrong unit shows at a glance."""
+    shown = list(batch.series.items())[: None if everything else _SHOWN]
+    for name, value in shown:
+        better = name.better or (METRICS[name.metric].better if name.metric in METRICS else None)
+        yield (
+            f"{series_name(name.probe, json.loads(name.params))} on {name.machine}: {name.metric} "
+            f"{quantity(value, name.unit)}" + (f", {better} is better" if better else "")
+        )
+    if rest := list(batch.series)[len(shown) :]:
+        units = Counter(name.unit or "no unit" for name in rest).most_common(_SHOWN)
+        counts = ", ".join(f"{count:,} in {unit}" for unit, count in units)
+        yield f"{len(rest):,} more series ({counts}); --verbose lists them"
+
+
+def _skipped(account: Account) -> Iterator[str]:
+    for (noun, why), count in account.skipped.items():
+        line = account.first_lines.get((noun, why))
+        where = f" ({'first at ' * (count > 1)}line {line:,})" if line else ""
+        yield f"Skipped {counted(count, noun)}{where}: {why.removesuffix('.')}."

@@ -1,0 +1,83 @@
+"""One file's runs, ready for the journal, and what making them needs to know."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from pacekeeper.analysis.orders import merged
+from pacekeeper.collectors.importers.commits import Commits
+from pacekeeper.collectors.importers.figures import Coded, Integers, groups
+from pacekeeper.collectors.importers.reading import Options
+from pacekeeper.collectors.runs import Cleaner
+from pacekeeper.run import Better, Machine, Run
+from pacekeeper.storage.imports import Sheet
+
+UNNAMED_MACHINE = "imported"
+_SORTED = msgspec.json.Encoder(order="sorted")
+
+
+@dataclass
+class Context:
+    options: Options
+    commits: Commits
+    clean: Cleaner
+    now: datetime
+    # What --commit resolved to, or nothing.
+    commit: str
+    # What the store holds already, with what this import has added.
+    run_ids: set[str]
+    keys: list[Integers]
+
+
+class SeriesName(NamedTuple):
+    probe: str
+    params: str
+    machine: str
+    metric: str
+    unit: str
+    better: Better | None
+
+
+@dataclass
+class Batch:
+    # Of the whole file, new or not. Each series has its last value.
+    run_count: int
+    series: dict[SeriesName, float]
+    shas: list[str]
+    began: datetime
+    # Only what is new.
+    runs: list[Run] = field(default_factory=list)
+    sheets: list[Sheet] = field(default_factory=list)
+
+    @property
+    def new_count(self) -> int:
+        return len(self.runs) + sum(len(sheet.run_ids) for sheet in self.sheets)
+
+
+def digest(value: object) -> bytes:
+    return hashlib.blake2b(_SORTED.encode(value), digest_size=8).digest()
+
+
+def digests(values: Iterable[object]) -> Integers:
+    return np.frombuffer(b"".join(map(digest, values)), "<i8")
+
+
+def machine_named(name: str) -> Machine:
+    return Machine(name, "", 0)
+
+
+def in_order(shas: Coded[str], series: Integers) -> list[str]:
+    """A file's commits, in an order that suits each of its series."""
+    first, _ = groups(series, shas.codes)
+    first = first[np.argsort(series[first], kind="stable")]
+    codes, follows = shas.codes[first], series[first][1:] == series[first][:-1]
+    before, after = codes[:-1][follows], codes[1:][follows]
+    if (before < after).all():
+        return shas.values
+    steps = set(zip(before.tolist(), after.tolist(), strict=True))
+    return [shas.values[number] for number in merged(len(shas.values), steps)]

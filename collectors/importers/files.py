@@ -1,0 +1,154 @@
+"""From the paths that were typed to what each file holds."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pacekeeper.collectors.importers.figures import Figures
+from pacekeeper.collectors.importers.formats import FORMATS
+from pacekeeper.collectors.importers.reading import (
+    Account,
+    FolderFormat,
+    Format,
+    Found,
+    NoTimings,
+    Options,
+)
+from pacekeeper.collectors.importers.source import Source
+from pacekeeper.collectors.importers.tables import CSV
+from pacekeeper.errors import PacekeeperError
+
+_UNKNOWN = (
+    "No timings were recognised in it. For a log of your own, give --pattern; for a table, "
+    "--value-column. docs/importing.md lists the formats."
+)
+
+
+@dataclass
+class Reading:
+    """What one file, or several that belong together, turned out to hold."""
+
+    paths: Sequence[Path]
+    account: Account = field(default_factory=lambda: Account(""))
+    found: Sequence[Found | Figures] = ()
+    refusal: str | None = None
+    # It only lay in a folder that was named, and is none of our business.
+    stray: bool = False
+
+
+def read_paths(paths: Iterable[Path], options: Options, store: Path) -> Iterator[Reading]:
+    """One at a time, in the order given, and within a folder by name: 9 comes before 10."""
+    finder = _Finder(options, store)
+    files: list[Path] = []
+    for path in dict.fromkeys(paths):
+        if os.path.isdir(path):
+            yield from finder.files(files, typed=True)
+            yield from finder.folder(path)
+            files = []
+        else:
+            files.append(path)
+    yield from finder.files(files, typed=True)
+
+
+class _Finder:
+    def __init__(self, options: Options, store: Path) -> None:
+        self._options, self._visited = options, {os.path.realpath(store)}
+        formats = [each for each in FORMATS if options.format in (None, each.name)]
+        self._of_folders = [each for each in formats if isinstance(each, FolderFormat)]
+        of_files = [each for each in formats if isinstance(each, Format)]
+        if options.pattern:
+            of_files = [each for each in of_files if each.takes_pattern]
+        self._of_files = sorted(of_files, key=lambda each: each.last_resort)
+
+    def folder(self, top: Path) -> Iterator[Reading]:
+        left = [top]
+        while left:
+            folder = left.pop()
+            if (real := os.path.realpath(folder)) in self._visited:
+                continue
+            self._visited.add(real)
+            try:
+                whole = next((each for each in self._of_folders if each.recognises(folder)), None)
+                inside = [] if whole else sorted(folder.iterdir(), key=_by_name)
+            except (OSError, PacekeeperError) as error:
+                why = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else ""
+                yield Reading([folder], refusal=why or str(error))
+                continue
+            if whole:
+                yield from _read([folder], whole.name, whole.read, folder, self._options)
+            visible = [path for path in inside if not path.name.startswith(".")]
+            yield from self.files([path for path in visible if not os.path.isdir(path)], False)
+            left += reversed([path for path in visible if os.path.isdir(path)])
+
+    def files(self, paths: Sequence[Path], typed: bool) -> Iterator[Reading]:
+        batches: dict[object, tuple[Format, list[Path]]] = {}
+        for path in paths:
+            try:
+                kind = self._format_of(path, typed)
+            except PacekeeperError as error:
+                stray = not typed and isinstance(error, NoTimings)
+                yield Reading([path], refusal=str(error), stray=stray)
+                continue
+            key = (kind.name, path.parent) if kind.read_together else path
+            batches.setdefault(key, (kind, []))[1].append(path)
+        for kind, batch in batches.values():
+            if kind.read_together and len(batch) > 1:
+                sources = list(map(Source, batch))
+                yield from _read(batch, kind.name, kind.read_together, sources, self._options)
+            else:
+                yield from _read(batch, kind.name, kind.read, Source(batch[0]), self._options)
+
+    def _format_of(self, path: Path, typed: bool) -> Format:
+        if not os.path.exists(path):
+            raise PacekeeperError("There is no such file or folder.")
+        if not os.path.isfile(path):
+            raise NoTimings("It is a pipe or a device. Save its output in a file first.")
+        source, options = Source(path), self._options
+        if not source.head.strip():
+            raise NoTimings("It has no timings: it is empty.")
+        if self._of_files and (options.pattern or (options.format and typed)):
+            return self._of_files[0]
+        # A checkpoint that lies beside the logs is not worth searching to its end.
+        if len(re.findall("[\1-\7\16-\32]", source.head[:4096])) > 40:
+            raise NoTimings("It has no timings that can be read: it is not text.")
+        for kind in self._of_files:
+            if kind.recognises(source):
+                return kind
+        if options.columns and typed:
+            return CSV
+        raise NoTimings(_UNKNOWN)
+
+
+def _read(
+    paths: Sequence[Path],
+    name: str,
+    read: Callable[..., Iterable[Found | Figures]],
+    what: object,
+    options: Options,
+) -> Iterator[Reading]:
+    reading = Reading(paths, Account(name))
+    try:
+        reading.found = list(read(what, options, reading.account))
+        if not reading.found:
+            raise NoTimings("")
+    except NoTimings as error:
+        says_so = "no timings" in str(error).lower()
+        reading.refusal = str(error) if says_so else f"It has no timings. {error}".strip()
+    except PacekeeperError as error:
+        reading.refusal = str(error)
+    except Exception as error:  # The files after it must still come in.
+        reading.refusal = f"Reading it failed with {error!r:.200}, which is a fault of our own."
+    refused = reading.account.refused
+    yield from (Reading([path], Account(name), refusal=why) for path, why in refused.items())
+    reading.paths = [path for path in paths if path not in refused]
+    if reading.paths:
+        yield reading
+
+
+def _by_name(path: Path) -> list[tuple[int, str]]:
+    parts = re.findall(r"[0-9]+|[^0-9]+", path.name)
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if part.isdigit() else (0, part) for part in parts
+    ]

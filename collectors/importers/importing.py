@@ -1,0 +1,142 @@
+"""Import files one after another, and take an import back."""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pacekeeper.collectors.importers import sheets, single_runs
+from pacekeeper.collectors.importers.batches import UNNAMED_MACHINE, Batch, Context
+from pacekeeper.collectors.importers.commits import NO_COMMIT, Commits
+from pacekeeper.collectors.importers.figures import Figures
+from pacekeeper.collectors.importers.files import Reading, read_paths
+from pacekeeper.collectors.importers.reading import Account, Found, Options
+from pacekeeper.collectors.runs import Cleaner
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.storage import import_queries, queries
+from pacekeeper.storage.database import Database
+from pacekeeper.storage.import_queries import ImportSummary
+from pacekeeper.storage.imports import Import, Order, Retraction
+from pacekeeper.storage.loading import without_collecting
+from pacekeeper.units import counted
+
+_RUNS_IN_AN_ENTRY = 10_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reading: Reading
+    # None where the file was refused.
+    batch: Batch | None = None
+
+
+class Importer:
+    """`folder` is where the user stands."""
+
+    def __init__(self, store: Path, folder: Path, options: Options, dry_run: bool = False) -> None:
+        self.id, self._dry_run = uuid.uuid4().hex[:8], dry_run
+        database, clean = Database(store), Cleaner()
+        self._journal = database.journal
+        with database.reading() as connection:
+            stored = queries.commits(connection)
+            run_ids, keys = import_queries.run_ids(connection), import_queries.keys(connection)
+        self.problems = database.problems
+        commits = Commits(folder, stored, clean)
+        commit = commits.typed(options.commit) if options.commit else ""
+        self._context = Context(options, commits, clean, datetime.now(UTC), commit, run_ids, [keys])
+
+    def take(self, paths: Sequence[Path]) -> Iterator[Outcome]:
+        """Each file is stored, whole or not at all, before its outcome is yielded."""
+        for reading in read_paths(paths, self._context.options, self._journal.store):
+            if reading.refusal:
+                yield Outcome(reading)
+                continue
+            try:
+                with without_collecting():
+                    batch = self._batch(reading)
+            except PacekeeperError as error:
+                yield Outcome(replace(reading, refusal=str(error)))
+                continue
+            if batch.new_count and not self._dry_run:
+                self._store(batch, reading)
+            yield Outcome(reading, batch)
+
+    def _batch(self, reading: Reading) -> Batch:
+        context, account, first = self._context, reading.account, reading.found[0]
+        if context.options.commit_in_path:
+            context.commit = context.commits.in_path(reading.paths[0])
+        if isinstance(first, Figures):
+            batch = sheets.batch_of(first, _name(reading), context, account)
+        else:
+            found = [each for each in reading.found if isinstance(each, Found)]
+            batch = single_runs.batch_of(found, _name(reading), context, account)
+        self._note_gaps(batch, account)
+        return batch
+
+    def _note_gaps(self, batch: Batch, account: Account) -> None:
+        context = self._context
+        if context.commit and context.commit not in batch.shas:
+            account.note("--commit is not used, since the file names its own.")
+        if any(sha.startswith(NO_COMMIT) for sha in batch.shas):
+            account.note(
+                f"No commit is named, so it gets a place of its own, marked {NO_COMMIT}. "
+                "--commit names one."
+            )
+        if unknown := context.commits.unknown(batch.shas):
+            who = (
+                "Git does not know"
+                if context.commits.repository
+                else "Outside a repository, nothing is known of"
+            )
+            account.note(
+                f"{who} {counted(len(unknown), 'commit')}, such as {unknown[0][:12]}: "
+                "the file's order is kept."
+                if len(unknown) > 1
+                else f"{who} the commit {unknown[0][:40]}."
+            )
+        if any(name.machine == UNNAMED_MACHINE for name in batch.series):
+            account.note(f'No machine is named, so it is "{UNNAMED_MACHINE}". --machine names one.')
+
+    def _store(self, batch: Batch, reading: Reading) -> None:
+        context, journal = self._context, self._journal
+        on_main, aside, branches = context.commits.note_lines(journal, batch.shas)
+        if branches:
+            reading.account.note(
+                f"Not all of it lies on the main branch. See --branch {', '.join(branches)}."
+            )
+        order, shas = None, tuple(sha for sha in batch.shas if sha not in aside)
+        if not on_main.issuperset(shas):
+            order = Order(shas, min((name.probe for name in batch.series), default=""), batch.began)
+        starts = range(0, len(batch.runs), _RUNS_IN_AN_ENTRY)
+        parts = [batch.runs[start : start + _RUNS_IN_AN_ENTRY] for start in starts]
+        imported = Import(self.id, context.now, _name(reading), order)
+        journal.add_import(imported, [*parts, *batch.sheets])
+
+
+def imports_in(store: Path) -> list[ImportSummary]:
+    with Database(store).reading() as connection:
+        return import_queries.standing(connection)
+
+
+def undo(store: Path, import_id: str | None, dry_run: bool = False) -> ImportSummary:
+    """Without an id, the latest."""
+    standing = imports_in(store)
+    if not standing:
+        raise PacekeeperError(f"{store} has no import to undo.")
+    named = [each for each in standing if each.id == import_id] if import_id else standing[-1:]
+    if not named:
+        raise PacekeeperError(
+            f"No import has the id {import_id}, or it is undone already. "
+            "`pacekeeper import --list` shows them."
+        )
+    if not dry_run:
+        Database(store).journal.add_retraction(Retraction(named[0].id, datetime.now(UTC)))
+    return named[0]
+
+
+def _name(reading: Reading) -> str:
+    """Without the folders above it, which may say who the user is."""
+    name = os.path.basename(os.path.abspath(reading.paths[0])).encode(errors="replace").decode()
+    return name if len(reading.paths) == 1 else f"{name} and {len(reading.paths) - 1} more"

@@ -1,0 +1,184 @@
+"""Make runs out of a table's figures. Each figure is known by a key, so a table may grow anyhow."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+import numpy as np
+
+from pacekeeper.collectors.importers.batches import (
+    UNNAMED_MACHINE,
+    Batch,
+    Context,
+    SeriesName,
+    digests,
+    in_order,
+    machine_named,
+)
+from pacekeeper.collectors.importers.commits import NO_COMMIT, identity
+from pacekeeper.collectors.importers.figures import (
+    EPOCH,
+    MICROSECOND,
+    NO_TIME,
+    Coded,
+    Figures,
+    Integers,
+    coded,
+    groups,
+    repeats,
+    zipped,
+)
+from pacekeeper.collectors.importers.reading import Account
+from pacekeeper.run import Commit, Measurement, Run
+from pacekeeper.storage.imports import IMPORTED, Sheet
+from pacekeeper.storage.rows import params_text
+
+_RUNS_IN_A_SHEET = 100_000
+_NOTHING = Measurement()
+
+
+def batch_of(figures: Figures, file: str, context: Context, account: Account) -> Batch:
+    table = _Table(figures, file, context, account)
+    known = np.concatenate(context.keys)
+    new = np.flatnonzero(~np.isin(table.keys, known))
+    context.keys.append(table.keys[new])
+    return Batch(
+        run_count=int(table.runs.max()) + 1,
+        series=table.last_values(),
+        shas=in_order(table.shas, table.lines),
+        began=_time(table.times[0]),
+        sheets=list(table.sheets(new)),
+    )
+
+
+class _Table:
+    def __init__(self, figures: Figures, file: str, context: Context, account: Account) -> None:
+        options = context.options
+        self._figures, self._file, self._now = figures, file, context.now
+        for option, typed, column in (
+            ("--name", options.name, figures.probes),
+            ("--machine", options.machine, figures.machines),
+        ):
+            if typed and all(column.values):
+                account.note(f"{option} is not used, since the table has a column for that.")
+        # The file's name is the last resort, and no part of a key: a renamed copy is the same.
+        self._stem = re.sub(r"(?i)(\.(csv|tsv|txt|jsonl?|ndjson|log|gz))+$", "", file) or file
+        if not options.name and not all(figures.probes.values):
+            account.note("The probe is named after the file. --name or --probe-column names it.")
+        self._owners = zipped(
+            figures.probes.map(lambda probe: probe or options.name or ""),
+            figures.machines.map(lambda name: name or options.machine or UNNAMED_MACHINE),
+        )
+        self._params = coded(params_text(result.params) for result in figures.series.values)
+        self.lines = groups(self._owners.codes, figures.series.codes)[1]
+
+        shas = figures.commits.map(lambda text: context.commits.name(text) or context.commit)
+        self.keys, self.shas = self._keyed(shas)
+        self._commits = self._described(context)
+        dates = np.array([(c.date - EPOCH) // MICROSECOND for c in self._commits], np.int64)
+        self.times = np.where(figures.times == NO_TIME, dates[self.shas.codes], figures.times)
+
+        params = self._params.codes[figures.series.codes]
+        place = groups(self._owners.codes, self.shas.codes, figures.times, figures.launches, params)
+        self.runs = groups(place[1], repeats(place[1], figures.series.codes))[1]
+
+    def _keyed(self, shas: Coded[str]) -> tuple[Integers, Coded[str]]:
+        """The keys, and the commits with stand-ins: one for each date, or one for the table."""
+        figures = self._figures
+        names = ((r.metric, r.unit, r.params) for r in figures.series.values)
+        keys = _mixed(
+            digests(self._owners.values)[self._owners.codes],
+            digests(names)[figures.series.codes],
+            digests(map(identity, shas.values))[shas.codes],
+            figures.times,
+            figures.values.view(np.int64),
+        )
+        keys = _mixed(keys, repeats(keys))
+        if all(shas.values):
+            return keys, shas
+        dated, lacking = figures.times != NO_TIME, shas.where(lambda sha: not sha)
+        places = np.where(dated, _mixed(figures.times), keys.sum()) * lacking
+        first, numbers = groups(places)
+        stand_ins = Coded([f"{NO_COMMIT}{p:016x}" for p in _unsigned(places[first])], numbers)
+        filled = zipped(shas, stand_ins).map(lambda pair: str(pair[0] or pair[1]))
+        return np.where(lacking, _mixed(keys, places), keys), filled
+
+    def _described(self, context: Context) -> list[Commit]:
+        context.commits.learn(self.shas.values)
+        first = groups(self.shas.codes)[0]
+        subjects = self._figures.subjects
+        commits = []
+        for sha, code, time in zip(
+            self.shas.values,
+            subjects.codes[first].tolist(),
+            self._figures.times[first].tolist(),
+            strict=True,
+        ):
+            date, subject = self._now if time == NO_TIME else _time(time), subjects.values[code]
+            if not subject and sha.startswith(NO_COMMIT):
+                subject = self._file if time == NO_TIME else f"{date:%Y-%m-%d %H:%M}"
+            commits.append(context.commits.commit(sha, subject, date))
+        return commits
+
+    def last_values(self) -> dict[SeriesName, float]:
+        rows = np.zeros(int(self.lines.max()) + 1, np.int64)
+        np.maximum.at(rows, self.lines, np.arange(len(self.lines)))
+        series, values = self._figures.series, {}
+        for row in rows.tolist():
+            (probe, machine), result = self._owners[row], series[row]
+            params = self._params[int(series.codes[row])]
+            probe = probe or self._stem
+            name = SeriesName(probe, params, machine, result.metric, result.unit, result.better)
+            values[name] = float(self._figures.values[row])
+        return values
+
+    def sheets(self, rows: Integers) -> Iterator[Sheet]:
+        parts = groups(self.runs[rows])[1] // _RUNS_IN_A_SHEET
+        for part in range(int(parts.max(initial=-1)) + 1):
+            yield self._sheet(rows[parts == part])
+
+    def _sheet(self, rows: Integers) -> Sheet:
+        first, runs = groups(self.runs[rows])
+        ids = np.zeros(len(first), np.int64)
+        np.add.at(ids, runs, self.keys[rows])
+        owners = self._owners.take(rows[first])
+        commits = Coded(self._commits, self.shas.codes).take(rows[first])
+        series = self._figures.series.take(rows)
+        return Sheet(
+            models=[self._model(*owner) for owner in owners.values],
+            commits=commits.values,
+            series=series.values,
+            run_ids=[f"{number:016x}" for number in _unsigned(ids)],
+            run_models=owners.codes.tolist(),
+            run_commits=commits.codes.tolist(),
+            run_times=self.times[rows[first]].tolist(),
+            figure_runs=runs.tolist(),
+            figure_series=series.codes.tolist(),
+            values=self._figures.values[rows].tolist(),
+            keys=self.keys[rows].tolist(),
+        )
+
+    def _model(self, probe: str, machine: str) -> Run:
+        command, hardware = f"imported from {self._file}", machine_named(machine)
+        probe = probe or self._stem
+        return Run("", probe, "project", command, IMPORTED, None, hardware, EPOCH, 0.0, _NOTHING)
+
+
+def _mixed(*columns: Integers) -> Integers:
+    """A digest of each row, by SplitMix64's steps. Stored keys depend on it: it cannot change."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        state = state + column.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return state.view(np.int64)
+
+
+def _unsigned(numbers: Integers) -> list[int]:
+    unsigned: list[int] = numbers.view(np.uint64).tolist()
+    return unsigned
+
+
+def _time(microseconds: int) -> datetime:
+    return EPOCH + int(microseconds) * MICROSECOND

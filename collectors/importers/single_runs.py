@@ -1,0 +1,128 @@
+"""Make runs out of what a reader found one by one."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import msgspec
+
+from pacekeeper.collectors.importers.batches import (
+    UNNAMED_MACHINE,
+    Batch,
+    Context,
+    SeriesName,
+    digest,
+    in_order,
+    machine_named,
+)
+from pacekeeper.collectors.importers.commits import NO_COMMIT, identity
+from pacekeeper.collectors.importers.figures import coded
+from pacekeeper.collectors.importers.reading import Account, Found, NoTimings
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Machine, Run
+from pacekeeper.storage.imports import IMPORTED
+from pacekeeper.storage.journal import IMPORTS_FORMAT, Entry
+from pacekeeper.storage.rows import params_text
+from pacekeeper.storage.soundness import flaw_in
+
+
+def batch_of(found: Sequence[Found], file: str, context: Context, account: Account) -> Batch:
+    finite = (_finite(each, account) for each in found)
+    found = [each for each in finite if each.measurement.results or each.measurement.profile]
+    if not found:
+        raise NoTimings("It has no timings: none of its values is a number.")
+    try:
+        runs = _runs(found, file, context, account)
+        # What could not be read back must never reach the journal.
+        msgspec.json.decode(msgspec.json.encode(runs), type=list[Run])
+        if flaw := flaw_in(Entry(IMPORTS_FORMAT, tuple(runs))):
+            raise ValueError(flaw)
+    except (ValueError, OverflowError, msgspec.MsgspecError) as error:
+        raise PacekeeperError(f"It holds a value that cannot be stored: {error}.") from error
+    series = {
+        SeriesName(
+            run.probe, params_text(r.params), run.machine.name, r.metric, r.unit, r.better
+        ): (r.value)
+        for run in runs
+        for r in run.measurement.results
+    }
+    shas = coded(run.commit.sha if run.commit else "" for run in runs)
+    order = in_order(shas, coded((run.probe, run.machine.name) for run in runs).codes)
+    new = [run for run in runs if run.id not in context.run_ids]
+    context.run_ids.update(run.id for run in new)
+    return Batch(len(runs), series, order, runs[0].started, runs=new)
+
+
+def _runs(found: Sequence[Found], file: str, context: Context, account: Account) -> list[Run]:
+    options, commits, clean = context.options, context.commits, context.clean
+    shas = [commits.name(each.commit or "") or context.commit for each in found]
+    commits.learn(set(shas))
+    several_probes = len({each.probe for each in found if each.kind == "project"}) > 1
+    machines = _machines(found, options.machine, account)
+    seen: Counter[bytes] = Counter()
+    stand_ins: dict[datetime | None, str] = {}
+    runs = []
+    for each, sha in zip(found, shas, strict=True):
+        machine, started = machines[each.machine], each.started and _in_utc(each.started)
+        figures = [(r.metric, r.params, r.value, r.samples) for r in each.measurement.results]
+        what = figures or each.measurement.profile
+        content = digest((each.probe, options.name, machine.name, identity(sha), started, what))
+        seen[content] += 1
+        run_id = digest((content, seen[content])).hex()
+        commit = commits.commit(
+            sha or stand_ins.setdefault(started, NO_COMMIT + run_id),
+            each.subject or ("" if sha else file),
+            _in_utc(each.commit_date or started or context.now),
+        )
+        probe = each.probe
+        if options.name and each.kind == "project":
+            probe = f"{options.name}/{probe}" if several_probes else options.name
+        runs.append(
+            Run(
+                id=run_id,
+                probe=probe,
+                kind=each.kind,
+                command=f"imported from {file}",
+                definition=f"{IMPORTED} {each.definition}".rstrip(),
+                commit=commit,
+                machine=machine,
+                started=started or commit.date,
+                seconds=each.seconds if math.isfinite(each.seconds) else 0.0,
+                measurement=clean.measurement(each.measurement),
+                remote=each.remote and clean(each.remote),
+            )
+        )
+    return runs
+
+
+def _machines(
+    found: Sequence[Found], typed: str | None, account: Account
+) -> dict[Machine | str | None, Machine]:
+    """--machine names the file's hardware, unless that would merge two kinds."""
+    given = dict.fromkeys(each.machine for each in found)
+    machines = {
+        each: each if isinstance(each, Machine) else machine_named(each or typed or UNNAMED_MACHINE)
+        for each in given
+    }
+    if typed and len({machine.name for each, machine in machines.items() if each}) > 1:
+        account.note("It names several machines, which keep their names in spite of --machine.")
+    elif typed:
+        return {each: replace(machine, name=typed) for each, machine in machines.items()}
+    return machines
+
+
+def _finite(found: Found, account: Account) -> Found:
+    results = found.measurement.results
+    kept = tuple(
+        replace(result, samples=tuple(filter(math.isfinite, result.samples)))
+        for result in results
+        if math.isfinite(result.value)
+    )
+    account.skip("figure", "not a finite number", len(results) - len(kept))
+    return replace(found, measurement=replace(found.measurement, results=kept))
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

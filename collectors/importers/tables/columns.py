@@ -1,0 +1,140 @@
+"""What each column of a table is for, by its name or by the user's word."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from pacekeeper.collectors.importers.quantities import unit_of
+from pacekeeper.collectors.importers.reading import Options
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.units import METRICS
+
+Roles = dict[str, tuple[str, ...]]
+
+# By role, the likeliest first.
+_USUAL_NAMES = {
+    role: names.split()
+    for role, names in {
+        "commit": "commit commit_sha commit_hash commit_id git_commit git_sha git_hash sha hash "
+        "revision git_revision rev",
+        "probe": "probe benchmark benchmark_name test test_name name model model_name",
+        "metric": "metric metric_name",
+        "value": "value metric_value",
+        "unit": "unit units metric_unit",
+        "machine": "machine machine_name gpu_name gpu hardware",
+        "date": "date timestamp datetime date_time started created_at commit_date",
+        "subject": "subject commit_subject commit_message",
+        "params": "params",
+        "better": "better",
+        "run": "run_id",
+    }.items()
+}
+_EVERY_USUAL_NAME = {name for names in _USUAL_NAMES.values() for name in names}
+# Columns in which the repeats of one measurement may differ.
+_OF_A_REPEAT = re.compile(
+    r"(^|_)(id|run|job|build|trial|repeat|repetition|rep|replicate|attempt|seed|index|row|no|notes?"
+    r"|comments?|remarks?|url|link|host|hostname|node|author|message|branch|date|timestamp|samples"
+    r"|std|stddev|stdev|error|count|column)(_\d+)?$"
+)
+_IN_BRACKETS = re.compile(r"(.*?)\s*[(\[](?:in )?([^()\[\]]+)[)\]]")
+_RATE = re.compile(r"(?i)(?:(.*)[_ .])?([^_ .]+(?:[_ ]per[_ ]|/)[a-z]+)")
+_SUFFIX = re.compile(r"(?i)(.+?)(?:[_ ,]+in)?[_ ,.]+([a-zµμ]+)|()([a-z]+)")
+# As the end of a name, these more often mean something else: the least, a height, a batch.
+_NOT_AS_SUFFIX = ("min", "h", "b", "ps", "bit", "bits", "flops", "gflops", "mflops")
+_RATES = {"samples/s": "throughput", "tokens/s": "token_throughput"}
+
+
+def plain(name: str) -> str:
+    """ "Commit SHA" and "commitSha" are commit_sha."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
+
+
+def usual_names_among(names: Iterable[str]) -> int:
+    return len(_EVERY_USUAL_NAME.intersection(map(plain, names)))
+
+
+def roles_of(names: Sequence[str], options: Options) -> Roles:
+    """The user's word comes first. A column has one role."""
+    roles = {
+        role: tuple(column_named(name, names, role) for name in typed)
+        for role, typed in options.columns.items()
+    }
+    taken = {name for given in roles.values() for name in given}
+    free: dict[str, list[str]] = {}
+    for name in names:
+        if name not in taken:
+            free.setdefault(plain(name), []).append(name)
+    for role, usual in _USUAL_NAMES.items():
+        found = next((free[name] for name in usual if name in free), None)
+        if role in roles or not found:
+            continue
+        if len(found) > 1:
+            raise PacekeeperError(
+                f"Both {found[0]!r} and {found[1]!r} could be the {role}. Rename one, "
+                "or leave it out with --ignore-column."
+            )
+        roles[role] = (found[0],)
+    if "value" not in roles and ("metric" in roles or "unit" in roles):
+        # As in "Value (ms)".
+        values = [name for name in names if plain(split_unit(name)[0]) == "value"]
+        roles |= {"value": (values[0],)} if values else {}
+    return roles
+
+
+def column_named(typed: str, names: Sequence[str], role: str) -> str:
+    found = [name for name in names if name == typed] or [
+        name for name in names if plain(name) == plain(typed)
+    ]
+    if len(found) != 1:
+        raise PacekeeperError(
+            f"It has no column {typed!r}, for --{role}-column. It has: {listed(names, 40)}."
+        )
+    return found[0]
+
+
+def is_of_a_repeat(name: str) -> bool:
+    return bool(_OF_A_REPEAT.search(plain(name)))
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """ "latency (ms)", "latency_ms" and "images_per_sec" say their unit. Returns the rest too."""
+    if (found := _IN_BRACKETS.fullmatch(name)) and (unit_of(found[2]).better or found[2] == "%"):
+        return found[1], found[2]
+    if (found := _RATE.fullmatch(name)) and unit_of(found[2]).base.endswith("/s"):
+        return found[1] or "", found[2]
+    if found := _SUFFIX.fullmatch(name):
+        stem, unit = found[1] or "", found[2] or found[4]
+        # In a name, mb_s is a rate; and the case of Mb or Gbps tells nothing.
+        if unit.lower() in ("s", "sec") and (rate := _SUFFIX.fullmatch(stem)):
+            top = rate[2] or rate[4]
+            if unit_of(f"{top}/s").base in ("B/s", "it/s", "ops/s", "steps/s", *_RATES):
+                ambiguous = unit_of(f"{top}/s").base in ("it/s", "ops/s", "steps/s")
+                return (name, None) if ambiguous else (rate[1] or "", f"{top}/s")
+        is_unit = unit.lower() not in _NOT_AS_SUFFIX and not unit.lower().endswith("bps")
+        if is_unit and unit_of(unit).better and (stem or len(unit) > 1):
+            return stem, unit
+    return name, None
+
+
+def metric_named(name: str, unit: str) -> str:
+    """Ours, where the name means one of ours in that unit."""
+    stem, spelt = split_unit(name)
+    base = unit_of(unit).base
+    bare = plain(stem).removeprefix("training").removeprefix("train").lstrip("_")
+    if spelt and not bare and base in _RATES:
+        return _RATES[base]
+    if bare in METRICS and (METRICS[bare].unit == base or base in _RATES):
+        return bare
+    # A rate's name is little without its unit, and a time's would be wrong once it is in seconds.
+    is_rate = spelt and base.endswith("/s") and not _IN_BRACKETS.fullmatch(name)
+    return name.lower() if is_rate or not stem else stem.lower()
+
+
+def said_for(given: Mapping[str, str], *names: str) -> str | None:
+    """What an option such as `--unit NAME=ms` says for the first of these names that it has."""
+    by_plain_name = {plain(name): value for name, value in given.items() if name}
+    return next((by_plain_name[plain(n)] for n in names if plain(n) in by_plain_name), None)
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    more = len(names) - most
+    return ", ".join(name[:60] for name in names[:most]) + (f" and {more} more" * (more > 0))

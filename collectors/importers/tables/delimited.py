@@ -1,0 +1,135 @@
+"""CSV and its kin. The separator and the header's line are found from the content."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from pacekeeper.collectors.importers.figures import Figures
+from pacekeeper.collectors.importers.reading import Account, NoTimings, Options
+from pacekeeper.collectors.importers.source import LONGEST_LINE, Source
+from pacekeeper.collectors.importers.tables.columns import usual_names_among
+from pacekeeper.collectors.importers.tables.grid import ROWS_AT_ONCE, Grid, GridBuilder
+from pacekeeper.collectors.importers.tables.table import figures_in
+from pacekeeper.errors import PacekeeperError
+
+_NAMES = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "a table with bars"}
+# A header lies within this many lines, and is judged by as many rows after it.
+_LOOK = 100
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[^\W\d]{0,8}(/\w{1,8})?")
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+
+class _Header(NamedTuple):
+    # The better of two has more of the usual names, and then more names.
+    usual: int
+    names: int
+    # Negative, so that among equals the first is the better.
+    line: int
+    separator: str
+
+
+def recognises(source: Source) -> bool:
+    return _header_of(source, strict=True) is not None
+
+
+def read(source: Source, options: Options, account: Account) -> Iterator[Figures]:
+    if not (header := _header_of(source, strict=True) or _header_of(source, strict=False)):
+        raise NoTimings("No header was found. A table begins with the names of its columns.")
+    account.format = _NAMES[header.separator]
+    yield figures_in(_grid(source, header, account), options, account)
+
+
+def _header_of(source: Source, strict: bool) -> _Header | None:
+    lines = source.head.split("\n", 2 * _LOOK)[: 2 * _LOOK]
+    headers = []
+    for separator in filter(source.head.__contains__, _NAMES) if strict else _NAMES:
+        rows = [_cells(line, separator) for line in lines]
+        for line, row in enumerate(rows[:_LOOK]):
+            names = [cell for cell in row if cell]
+            usual = usual_names_among(names)
+            if not names or (usual < 3 and any(map(_NUMBER.fullmatch, names))):
+                continue
+            if not strict or usual >= 3 or _heads(row, rows[line + 1 :]):
+                headers.append(_Header(usual, len(names), -line, separator))
+    return max(headers, default=None)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in row]
+
+
+def _heads(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether rows of its width follow, with numbers in them. A log may have commas too."""
+    rows = [row for row in below if any(row) and not row[0].startswith("#")]
+    fitting = [row for row in rows if len(row) == len(header) and any(map(_NUMBER.fullmatch, row))]
+    return sum(map(bool, header)) > 1 and 2 * len(fitting) >= max(1, len(rows))
+
+
+def _grid(source: Source, header: _Header, account: Account) -> Grid:
+    lines = chain.from_iterable(map(io.StringIO, source.blocks()))
+    above = [line for line in islice(lines, -header.line) if line.strip(f"{header.separator} \n")]
+    account.skip("line", "above the header", len(above))
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
+    builder, rows, numbers = GridBuilder(), list[list[str]](), list[int]()
+    titles = next(reader)
+    names, width, ended = _named(titles), len(titles), reader.line_num
+
+    def add() -> None:
+        builder.add(zip(names, zip(*rows, strict=True), strict=False), numbers)
+        rows.clear()
+        numbers.clear()
+
+    line = 1 - header.line
+    try:
+        for row in reader:
+            line, ended = ended + 1 - header.line, reader.line_num
+            if ended - header.line > line and len(row) != width:
+                raise csv.Error("a quote there is never closed")
+            usual = len(row) == width and row != titles and row[0][:1] not in ("#", "")
+            if usual or _is_data(row, titles, line, account):
+                rows.append(row)
+                numbers.append(line)
+                if len(rows) == ROWS_AT_ONCE:
+                    add()
+    except csv.Error as error:
+        raise PacekeeperError(f"From line {line} on it is no table: {error}.") from error
+    add()
+    return builder.grid(header.separator)
+
+
+def _is_data(row: list[str], titles: list[str], line: int, account: Account) -> bool:
+    """If so, the row is brought to the header's width."""
+    filled = [place for place, cell in enumerate(row) if cell.strip()]
+    if not filled:
+        return False
+    if row == titles:
+        account.skip("row", "the header again")
+    elif row[0].startswith("#") and len(filled) < len(titles) - 1:
+        account.skip("line", "a comment")
+    elif filled[-1] >= len(titles):
+        raise PacekeeperError(
+            f"Line {line} has {filled[-1] + 1} cells, and the header has {len(titles)}. "
+            "Put quotes around any cell that holds the separator."
+        )
+    elif len(row) < max(place for place, title in enumerate(titles) if title.strip()) + 1:
+        # Which cells are missing cannot be told, and the last may be half a number.
+        account.skip("row", "fewer cells than the header has", line=line)
+    else:
+        row[:] = (row + [""] * len(titles))[: len(titles)]
+        return True
+    return False
+
+
+def _named(titles: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for place, title in enumerate(titles, start=1):
+        name = " ".join(title.lstrip("#").split()) or f"column {place}"
+        if name in names:
+            raise PacekeeperError(f"Two columns are named {name!r}. Rename one.")
+        names[name] = None
+    return list(names)

@@ -1,0 +1,101 @@
+"""Numbers as people and spreadsheets write them. Where 1,234 could be two things, it is refused."""
+
+import math
+import re
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacekeeper.collectors.importers.figures import Coded, coded, constant
+from pacekeeper.collectors.importers.tables.grid import Grid
+from pacekeeper.errors import PacekeeperError
+
+_CELL = re.compile(r"([-+−]?[.,]?\d(?:[\d.,]|['’ \xa0\u202f](?=\d{3}))*)([eE][-+]?\d+)?\s*(.*)")  # noqa: RUF001
+_UNIT = re.compile(r"%|[^\W\d]+(/[^\W\d]+)?|")
+_SPACERS = re.compile(r"['’ \xa0\u202f]")  # noqa: RUF001
+_FORMS = {
+    mark: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}(?:(?:\{other}\d{{3}})+|(?:\{other}\d\d)+\{other}\d{{3}}))"
+        rf"(\{mark}\d*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def looks_like_number(text: str) -> bool:
+    return _parts(text) is not None
+
+
+def numbers_in(
+    grid: Grid, name: str, decimal: str | None
+) -> tuple[NDArray[np.float64], Coded[str]]:
+    """For each row its number, or NaN, and any unit that the cell has behind it."""
+    column = grid.columns[name]
+    if decimal == "." or (not decimal and grid.separator != ";"):
+        try:
+            values = np.array([float(text or "nan") for text in column.values])
+            if "_" not in "".join(column.values):
+                return values[column.codes], constant("", len(column.codes))
+        except ValueError:
+            pass
+    parts = [_parts(text) for text in column.values]
+    mark = decimal or _mark_of(grid, name)
+    values = np.full(len(parts), math.nan)
+    for place, each in enumerate(parts):
+        if not each:
+            continue
+        if not _FORMS[mark].fullmatch(each[0]):
+            text = column.values[place]
+            raise PacekeeperError(
+                f"Line {grid.line_of(name, text)} has {text[:40]!r} under {name}, which is no "
+                f"number with a decimal {'point' if mark == '.' else 'comma'}. Mend it, or name "
+                "the other mark with --decimal."
+            )
+        digits = each[0].replace("," if mark == "." else ".", "").replace(",", ".")
+        values[place] = float(digits + each[1])
+    units = coded(each[2] if each else "" for each in parts)
+    return values[column.codes], Coded(units.values, units.codes[column.codes])
+
+
+def _parts(text: str) -> tuple[str, str, str] | None:
+    """The digits, the exponent and the unit."""
+    found = _CELL.fullmatch(text)
+    if not found or not _UNIT.fullmatch(found[3]):
+        return None
+    digits = found[1] if found[1].isdigit() else _SPACERS.sub("", found[1]).replace("−", "-")
+    return digits, found[2] or "", found[3]
+
+
+def _mark_of(grid: Grid, name: str) -> str:
+    """By any number of the column that can be read only one way, or else of another column."""
+    own = grid.columns[name].values
+    if mark := _telling(own):
+        return mark
+    marked = [text for text in own if (p := _parts(text)) and ("," in p[0] or "." in p[0])]
+    others = {_telling(c.values[:1000]) for c in grid.columns.values() if _is_numeric(c)} - {None}
+    has_commas = any("," in text for text in marked)
+    if len(others) == 1 and (mark := others.pop()):
+        return mark
+    # Semicolons are the separator where commas are decimal and points divide thousands.
+    if not marked or (not has_commas and grid.separator != ";"):
+        return "."
+    raise PacekeeperError(
+        f"Line {grid.line_of(name, marked[0])} has {marked[0][:40]!r} under {name}, where the mark "
+        "could be decimal or divide thousands. Give --decimal point or --decimal comma."
+    )
+
+
+def _is_numeric(column: Coded[str]) -> bool:
+    parts = [_parts(text) for text in column.values[:1000] if text]
+    return all(each and any(form.fullmatch(each[0]) for form in _FORMS.values()) for each in parts)
+
+
+def _telling(texts: Iterable[str]) -> str | None:
+    for digits, exponent, _ in filter(None, map(_parts, texts)):
+        marks = [mark for mark, form in _FORMS.items() if form.fullmatch(digits)]
+        if exponent:
+            marks = [mark for mark in marks if mark in digits]
+        if len(marks) == 1:
+            return marks[0]
+    return None

@@ -1,0 +1,205 @@
+"""From a grid of texts to figures. A long table has a column of values; a wide one has several."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from pacekeeper.collectors.importers.figures import (
+    NO_TIME,
+    Coded,
+    Figures,
+    Integers,
+    constant,
+    groups,
+    zipped,
+)
+from pacekeeper.collectors.importers.reading import Account, NoTimings, Options
+from pacekeeper.collectors.importers.source import parse_json
+from pacekeeper.collectors.importers.tables.columns import Roles, is_of_a_repeat, listed, roles_of
+from pacekeeper.collectors.importers.tables.dates import times_in
+from pacekeeper.collectors.importers.tables.grid import Grid
+from pacekeeper.collectors.importers.tables.values import Values, values_in
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Result, Scalar
+
+_TEXTS = ("commit", "probe", "metric", "unit", "better", "machine", "subject", "run")
+# An apostrophe keeps a spreadsheet from taking text for a formula, and is no part of the text.
+_GUARD = re.compile(r"'(?='*\s*[=+\-@\uff1d\uff0b\uff0d\uff20\t\r\n])")
+_MANGLED_HASH = re.compile(r"\d([.,]\d+)?E\+\d+|\d[.,]\d+e\+\d+")
+_SORTED = msgspec.json.Encoder(order="sorted")
+
+
+def figures_in(grid: Grid, options: Options, account: Account) -> Figures:
+    roles = roles_of([*grid.columns], options)
+    texts = {role: _texts(grid, roles.get(role, ())) for role in _TEXTS}
+    values = values_in(grid, roles, texts, options, account)
+    times = np.full(len(grid.lines), NO_TIME)
+    if "date" in roles:
+        times = times_in(grid, roles["date"][0], options.date_format)
+    kept = _with_commits(grid, roles, texts["commit"], values.rows, options, account)
+    if options.newest_first:
+        kept = kept[np.argsort(-values.rows[kept], kind="stable")]
+    rows = values.rows[kept]
+    pairs = zipped(values.meanings.take(kept), _params(grid, roles).take(rows))
+    # Figures in ms and in s are of one series.
+    series = pairs.map(lambda pair: (pair[0].metric, pair[0].unit, pair[0].better, pair[1]))
+    results = [
+        Result(metric, unit, 0.0, (), msgspec.json.decode(params), better)
+        for metric, unit, better, params in series.values
+    ]
+    figures = Figures(
+        *(texts[role].take(rows) for role in ("probe", "machine", "commit", "subject")),
+        times=times[rows],
+        launches=rows if len(values.read) > 1 else texts["run"].codes[rows],
+        series=Coded(results, series.codes),
+        values=values.numbers[kept],
+    )
+    used = {*values.read, *(name for names in roles.values() for name in names)}
+    unused = [name for name, c in grid.columns.items() if name not in used and any(c.values)]
+    _check_repeats(grid, figures, rows, unused, options)
+    _tell(figures, roles, values, unused, account)
+    return figures
+
+
+def _texts(grid: Grid, names: Sequence[str]) -> Coded[str]:
+    """Several columns are joined."""
+    if not names:
+        return constant("", len(grid.lines))
+    column = grid.columns[names[0]]
+    if len(names) > 1:
+        joined = zipped(*(grid.columns[name] for name in names))
+        column = joined.map(lambda cells: "/".join(filter(None, cells)))
+    if any(text[:1] == "'" for text in column.values):
+        return column.map(lambda text: text[1:] if _GUARD.match(text) else text)
+    return column
+
+
+def _with_commits(
+    grid: Grid,
+    roles: Roles,
+    commits: Coded[str],
+    rows: Integers,
+    options: Options,
+    account: Account,
+) -> Integers:
+    """Which of `rows` to keep. Where others have a commit, a row without one may be a total."""
+    if mangled := next(filter(_MANGLED_HASH.fullmatch, commits.values), None):
+        line = grid.lines[np.argmax(commits.where(mangled.__eq__))]
+        raise PacekeeperError(
+            f"Line {line} has the commit {mangled}: a spreadsheet took its hash for a number. "
+            f"Mend it, with the column {roles['commit'][0]} as text."
+        )
+    if options.commit or options.commit_in_path or all(commits.values) or not any(commits.values):
+        return np.arange(len(rows))
+    has_commit = commits.where(bool)[rows]
+    if lacking := np.unique(rows[~has_commit]).tolist():
+        why = "no commit. --commit names one for them"
+        account.skip("row", why, len(lacking), int(grid.lines[lacking[0]]))
+    if not has_commit.any():
+        raise NoTimings("No row has both a value and a commit. --commit names one.")
+    return np.flatnonzero(has_commit)
+
+
+def _params(grid: Grid, roles: Roles) -> Coded[bytes]:
+    """As JSON, with sorted keys."""
+    names = [*roles.get("params", ()), *roles.get("param", ())]
+    if not names:
+        return constant(b"{}", len(grid.lines))
+
+    def params_of(cells: tuple[str, ...]) -> bytes:
+        params: dict[str, Scalar] = {}
+        for name, cell in zip(names, cells, strict=True):
+            if cell.startswith("{"):
+                params |= _object(grid, name, cell)
+            elif cell:
+                params[name.lower()] = _scalar(cell)
+        return _SORTED.encode(params)
+
+    return zipped(*(grid.columns[name] for name in names)).map(params_of)
+
+
+def _object(grid: Grid, name: str, cell: str) -> dict[str, Scalar]:
+    try:
+        found = parse_json(cell, dict[str, Any])
+        return {key: _as_scalar(value) for key, value in found.items() if key.encode()}
+    except (PacekeeperError, UnicodeError) as error:
+        raise PacekeeperError(
+            f"Line {grid.line_of(name, cell)} has {cell[:40]!r} under {name}, which is no JSON "
+            "object. Mend it, or leave the column out with --ignore-column."
+        ) from error
+
+
+def _as_scalar(value: object) -> Scalar:
+    text = _SORTED.encode(value).decode()
+    return value if isinstance(value, Scalar) and text != "null" and len(text) < 999 else text
+
+
+def _scalar(cell: str) -> Scalar:
+    """A whole number is one, even as a spreadsheet writes it. "3.10" may be a version."""
+    found = re.fullmatch(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?", cell)
+    return int(found[1]) if found else cell
+
+
+def _check_repeats(
+    grid: Grid, figures: Figures, rows: Integers, unused: Sequence[str], options: Options
+) -> None:
+    """Rows of one series and commit become one point, which is wrong unless they are repeats."""
+    has_commit = any(figures.commits.values) or options.commit or options.commit_in_path
+    first, points = groups(
+        *(c.codes for c in (figures.probes, figures.machines, figures.series, figures.commits)),
+        *([] if has_commit else [figures.times]),
+    )
+    if len(first) == len(points):
+        return
+
+    def lines(differs: Any) -> str:
+        figure = int(np.argmax(differs))
+        return f"Lines {grid.lines[rows[first[points[figure]]]]} and {grid.lines[rows[figure]]}"
+
+    suspects = {}
+    for name in unused:
+        column = grid.columns[name]
+        differs = column.codes[rows] != column.codes[rows[first]][points]
+        is_measured = any(
+            re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e.*)?", v) for v in column.values[:99]
+        )
+        if differs.any() and not is_of_a_repeat(name) and not is_measured:
+            suspects[name] = differs
+    if suspects:
+        name = next(iter(suspects))
+        roles = "--param-column or --probe-column" + ("" if has_commit else " or --commit-column")
+        raise PacekeeperError(
+            f"{lines(suspects[name])} would make one point, but differ in {listed([*suspects])}. "
+            f"Say what that is with {roles}, or with --ignore-column that they are repeats."
+        )
+    if not has_commit and (figures.times == NO_TIME).all():
+        raise PacekeeperError(
+            f"{lines(np.arange(len(points)) != first[points])} are of one series, and no commit or "
+            "date tells them apart. Give --commit-column or --date-column for a history, or "
+            "--commit for repeats."
+        )
+
+
+def _tell(
+    figures: Figures, roles: Roles, values: Values, unused: Sequence[str], account: Account
+) -> None:
+    roles = {**roles, "value": tuple(values.read)}
+    told = [
+        f"{role} from {listed(names)}"
+        for role, names in roles.items()
+        if role != "ignore" and [name.lower() for name in names] != [role]
+    ]
+    if told:
+        account.note(f"Columns: {'; '.join(told)}.")
+    unread = [name for name in unused if name not in values.unclear]
+    account.skip("column", f"no use for {listed(unread)}", len(unread))
+    times = figures.times[groups(figures.commits.codes)[0]]
+    times = times[times != NO_TIME]
+    if len(times) > 2 and (np.diff(times) <= 0).all() and times[0] > times[-1]:
+        account.note(
+            "Its dates fall from row to row. If the newest commit comes first, and git does not "
+            "know the commits, undo this and give --newest-first."
+        )

@@ -1,0 +1,188 @@
+"""The figures in a table's cells, each with its metric, unit and direction."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacekeeper.collectors.importers.figures import Coded, Integers, zipped
+from pacekeeper.collectors.importers.quantities import Meaning, meaning_of, unit_of
+from pacekeeper.collectors.importers.reading import EVERY, Account, NoTimings, Options
+from pacekeeper.collectors.importers.tables import columns
+from pacekeeper.collectors.importers.tables.columns import Roles, listed, said_for, split_unit
+from pacekeeper.collectors.importers.tables.grid import Grid
+from pacekeeper.collectors.importers.tables.numbers import looks_like_number, numbers_in
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Better
+from pacekeeper.units import METRICS
+
+_NO_UNIT, _NO_DIRECTION = "no unit", "no direction"
+_ADVICE = {
+    _NO_UNIT: "no unit for {names}. Give --unit {first}=UNIT",
+    _NO_DIRECTION: "no telling whether more is better for {names}. Give --better {first}=higher "
+    "or lower",
+}
+
+
+@dataclass(frozen=True)
+class Values:
+    """In the order of the rows."""
+
+    rows: Integers
+    meanings: Coded[Meaning]
+    # In base units.
+    numbers: NDArray[np.float64]
+    # The columns that were read as values, or were left out for want of a unit.
+    read: list[str]
+    unclear: list[str]
+
+
+def values_in(
+    grid: Grid, roles: Roles, texts: dict[str, Coded[str]], options: Options, account: Account
+) -> Values:
+    """`texts` has the cells of the metric, the unit and the direction."""
+    reader = _Reader(grid, texts, options, account)
+    names = roles.get("value") or _numeric(grid, roles)
+    if "value" not in roles and ("metric" in roles or "unit" in roles) and len(names) > 1:
+        raise PacekeeperError(
+            f"Any of {listed(names, 8)} could hold the value. Name it with --value-column."
+        )
+    if not names:
+        raise NoTimings("None of its columns holds numbers.")
+    parts = {name: reader.column(name, len(names) > 1, "value" in roles) for name in names}
+    read = {name: part for name, part in parts.items() if part}
+    reader.tell_of_the_unclear(refuse=not read, noun="metric" if "metric" in roles else "column")
+    if not read:
+        raise NoTimings("None of its rows has a value.")
+    meanings, codes = list[Meaning](), []
+    for name, (_, column, _) in read.items():
+        if clash := {m[:2] for m in meanings} & {m[:2] for m in column.values}:
+            raise PacekeeperError(
+                f"{name} and another column both hold {clash.pop()[0]}. "
+                "Choose with --value-column or --ignore-column."
+            )
+        codes.append(column.codes + len(meanings))
+        meanings += column.values
+    rows = np.concatenate([part[0] for part in read.values()])
+    order = np.argsort(rows, kind="stable")
+    return Values(
+        rows[order],
+        Coded(meanings, np.concatenate(codes)[order]),
+        np.concatenate([part[2] for part in read.values()])[order],
+        list(read),
+        [name for name in names if name not in read],
+    )
+
+
+def _numeric(grid: Grid, roles: Roles) -> list[str]:
+    taken = {name for names in roles.values() for name in names}
+
+    def is_numeric(column: Coded[str]) -> bool:
+        cells = [
+            cell for cell in map(column.__getitem__, range(min(len(column.codes), 200))) if cell
+        ]
+        cells = cells or [cell for cell in column.values[:200] if cell]
+        return 2 * sum(map(looks_like_number, cells)) >= max(1, len(cells))
+
+    return [name for name, c in grid.columns.items() if name not in taken and is_numeric(c)]
+
+
+class _Reader:
+    def __init__(
+        self, grid: Grid, texts: dict[str, Coded[str]], options: Options, account: Account
+    ) -> None:
+        self._grid, self._texts, self._options, self._account = grid, texts, options, account
+        self._unclear: dict[str, dict[str, None]] = {_NO_UNIT: {}, _NO_DIRECTION: {}}
+
+    def column(
+        self, name: str, among_several: bool, is_sure: bool
+    ) -> tuple[Integers, Coded[Meaning], NDArray[np.float64]] | None:
+        """The rows that have a figure under this name, and those figures."""
+        grid, texts = self._grid, self._texts
+        try:
+            numbers, own_units = numbers_in(grid, name, self._options.decimal)
+        except PacekeeperError:
+            # A column that would be left out anyway is no reason to refuse the file.
+            if is_sure or not among_several or self._meaning(name, True, "", "", "", ""):
+                raise
+            return None
+        rows = np.flatnonzero(np.isfinite(numbers))
+        labels = zipped(texts["metric"], texts["unit"], texts["better"], own_units).take(rows)
+        meanings = labels.map(lambda each: self._meaning(name, among_several, *each))
+        factors = np.array([m.factor if m else math.nan for m in meanings.values])
+        with np.errstate(over="ignore"):
+            scaled = _scaled(numbers[rows], factors[meanings.codes])
+        if any(meanings.values):
+            self._tell_of_gaps(name, numbers, among_several)
+            too_large = int(np.isinf(scaled).sum())
+            self._account.skip("cell", f"too large under {name}", too_large)
+        kept = np.flatnonzero(np.isfinite(scaled))
+        if not len(kept):
+            return None
+        return rows[kept], cast(Coded[Meaning], meanings.take(kept)), scaled[kept]
+
+    def tell_of_the_unclear(self, refuse: bool, noun: str) -> None:
+        whys = {
+            _ADVICE[lack].format(names=listed([*names]), first=_typed(next(iter(names)))): len(
+                names
+            )
+            for lack, names in self._unclear.items()
+            if names
+        }
+        if whys and refuse:
+            raise NoTimings(" ".join(f"There is {why}." for why in whys))
+        for why, count in whys.items():
+            self._account.skip(noun, why, count)
+
+    def _tell_of_gaps(self, name: str, numbers: NDArray[np.float64], may_be_empty: bool) -> None:
+        column, gaps = self._grid.columns[name], ~np.isfinite(numbers)
+        if may_be_empty and gaps.any():
+            gaps &= column.where(bool)
+        if count := int(gaps.sum()):
+            line = int(self._grid.lines[np.argmax(gaps)])
+            self._account.skip("cell", f"no number under {name}", count, line)
+
+    def _meaning(
+        self, column: str, among_several: bool, metric: str, unit: str, better: str, own_unit: str
+    ) -> Meaning | None:
+        options, shown = self._options, metric or column
+        stem, in_header = split_unit(column)
+        names = (metric, column, stem) if metric else (column, stem)
+        unit = (
+            said_for(options.units, *names)
+            or own_unit
+            or unit
+            or split_unit(metric)[1]
+            or in_header
+            or options.units.get(EVERY, "")
+        )
+        said = said_for(options.directions, *names) or better.lower()
+        direction = cast(Better, said) if said in ("higher", "lower") else None
+        if not direction and not unit_of(unit).better and shown not in METRICS:
+            direction = options.directions.get(EVERY)
+        name = columns.metric_named(shown, unit)
+        if metric and among_several:
+            name = f"{name} {columns.metric_named(column, unit)}"
+        elif metric and name not in METRICS and not split_unit(metric)[1]:
+            name = metric
+        lacks_unit = not unit and (METRICS[name].unit if name in METRICS else not direction)
+        try:
+            if not lacks_unit:
+                return meaning_of(name, unit, direction)
+        except PacekeeperError:
+            pass
+        self._unclear[_NO_UNIT if lacks_unit else _NO_DIRECTION][shown] = None
+        return None
+
+
+def _scaled(numbers: NDArray[np.float64], factors: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Dividing by 1000 is exact where multiplying by 0.001 is not. Adding 0 makes -0 into 0."""
+    divisors = np.maximum(np.round(1 / factors), 1)
+    is_whole = np.isclose(divisors * factors, 1, rtol=1e-12, atol=0)
+    return np.where(is_whole, numbers / divisors, numbers * factors) + 0.0
+
+
+def _typed(name: str) -> str:
+    return name if name.isidentifier() else repr(name[:60])
