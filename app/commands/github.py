@@ -1,0 +1,72 @@
+"""`pacekeeper github`"""
+
+import argparse
+
+from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
+from pacekeeper.app import options, selection
+from pacekeeper.app.github import runner
+from pacekeeper.app.github.collecting import collect_commits
+from pacekeeper.app.github.event import Event, take_event
+from pacekeeper.app.github.forks import comment_for_fork
+from pacekeeper.app.github.outcome import failure_section
+from pacekeeper.app.github.pull_request import check_pull_request
+from pacekeeper.errors import PacekeeperError
+
+_COLLECTING = ("push", "schedule", "workflow_dispatch")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--command", dest="text", help="a training command, in place of the configured probes")
+    selection.add_probe_options(parser, "steps to time after warm-up")
+    options.add_threshold(
+        parser, DEFAULT_THRESHOLD, "the smallest slowdown that fails a pull request"
+    )
+    add(
+        "--budget",
+        type=options.duration,
+        default="20m",
+        metavar="SECONDS",
+        help="stop measuring after this long (default: 20m)",
+    )
+    add(
+        "--depth",
+        type=options.count,
+        default=50,
+        metavar="N",
+        help="how many commits back to fill gaps (default: 50)",
+    )
+    add("--remote", help="where results are kept, as for `push`")
+    add("--no-control", action="store_true", help="leave out the short control probe")
+    add("--no-turns", action="store_true", help="never run two launches at the same time")
+
+
+def run(args: argparse.Namespace) -> int:
+    event = take_event()
+    args.command = [args.text] if args.text else None
+    with runner.commands_stopped():
+        try:
+            ending = _handle(event, args)
+        except PacekeeperError as error:
+            annotation = runner.Annotation("error", "Pacekeeper stopped", str(error))
+            summary = failure_section(annotation.title, annotation.message)
+            ending = runner.Ending("failed", 2, summary, (annotation,))
+    return runner.finish(ending)
+
+
+def _handle(event: Event, args: argparse.Namespace) -> runner.Ending:
+    if event.name in _COLLECTING:
+        return collect_commits(event, args)
+    if event.name == "pull_request" and event.payload.pull_request:
+        return check_pull_request(event, event.payload.pull_request, args)
+    if event.name == "workflow_run" and event.payload.workflow_run:
+        return comment_for_fork(event, event.payload.workflow_run, args.machine)
+    if event.name == "pull_request_target":
+        raise PacekeeperError(
+            "pull_request_target would hand a fork's code the repository's secrets. Use "
+            "pull_request, and `pacekeeper init --forks` for comments on forks."
+        )
+    raise PacekeeperError(
+        f"There is nothing to do for this {event.name} event. Run the action on "
+        f"{', '.join(_COLLECTING)}, pull_request or workflow_run."
+    )

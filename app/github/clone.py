@@ -1,0 +1,61 @@
+"""Fetch what the job's checkout lacks, and let git use the job's token."""
+
+import base64
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+
+from pacekeeper.app.github.event import Event
+from pacekeeper.app.terminal import progress
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.errors import PacekeeperError
+
+
+@contextlib.contextmanager
+def signed_in(event: Event, repository: Repository) -> Iterator[None]:
+    """For this server only, in no file, and gone again before the next launch."""
+    variables = {"GIT_TERMINAL_PROMPT": "0"}
+    # The checkout step may have kept its own token, and GitHub refuses two.
+    kept = repository.ask("config", "--get-urlmatch", "http.extraheader", f"{event.server_url}/")
+    if event.token and not kept.lower().startswith("authorization:"):
+        secret = base64.b64encode(f"x-access-token:{event.token}".encode()).decode()
+        index = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        variables[f"GIT_CONFIG_KEY_{index}"] = f"http.{event.server_url}/.extraheader"
+        variables[f"GIT_CONFIG_VALUE_{index}"] = f"Authorization: Basic {secret}"
+        variables["GIT_CONFIG_COUNT"] = str(index + 1)
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def fetch_history(
+    repository: Repository, event: Event, commits: Sequence[str], branch: str | None = None
+) -> None:
+    """By default a checkout holds one commit of one branch."""
+    shallow = repository.is_shallow()
+    wanted = [sha for sha in commits if shallow or not repository.find(sha)]
+    if branch and not repository.tip(branch):
+        wanted.append(f"+refs/heads/{branch}:refs/remotes/origin/{branch}")
+    if not wanted:
+        return
+    progress("Fetching the history that the checkout lacks.")
+    fetch = ["git", "fetch", "--quiet", "--no-recurse-submodules", *["--unshallow"] * shallow]
+    with signed_in(event, repository):
+        done = subprocess.run(
+            [*fetch, "--end-of-options", "origin", *wanted],
+            cwd=repository.root,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+    if done.returncode:
+        raise PacekeeperError(
+            "The checkout lacks history, and it cannot be fetched. Set `fetch-depth: 0` on the "
+            f"checkout step. git said: {done.stderr.strip()}"
+        )

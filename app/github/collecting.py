@@ -1,0 +1,193 @@
+"""A push or a scheduled run: measure commits, save each run at once, and confirm new flags."""
+
+import argparse
+import contextlib
+import textwrap
+import time
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+from pacekeeper.app import wording
+from pacekeeper.app.confirming import confirm_flags
+from pacekeeper.app.github.clone import signed_in
+from pacekeeper.app.github.commits import commits_for
+from pacekeeper.app.github.event import Event
+from pacekeeper.app.github.job import Job, job_for
+from pacekeeper.app.github.outcome import failure_section
+from pacekeeper.app.github.runner import Annotation, Ending
+from pacekeeper.app.overview import Finding, read_overview
+from pacekeeper.app.report.markdown import code, prose
+from pacekeeper.app.terminal import progress, say
+from pacekeeper.collectors.collect import CONTROL, CONTROL_EVERY, Collector
+from pacekeeper.collectors.failures import quoted_output
+from pacekeeper.collectors.lines import note_lines
+from pacekeeper.collectors.plan import Plan, Task, make_plan, task_for
+from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Run
+from pacekeeper.storage import exchange
+from pacekeeper.units import counted
+
+# With this share of the budget left, flags go before older commits.
+_SHARE_FOR_CONFIRMING = 1 / 3
+
+
+def collect_commits(event: Event, args: argparse.Namespace) -> Ending:
+    if event.payload.deleted:
+        progress("The branch was deleted, so there is nothing to measure.")
+        return Ending()
+    with job_for(event, args) as job:
+        return _Collection(job, args).run()
+
+
+class _Collection:
+    def __init__(self, job: Job, args: argparse.Namespace) -> None:
+        self._job, self._args, self._rig = job, args, job.rig
+        repository, branch = job.rig.repository, job.event.branch
+        # A branch remembers the variables that it was named under.
+        with signed_in(job.event, repository):
+            self._remote = exchange.remote_named(args.remote, repository.root)
+        self._branch = branch if branch and repository.tip(branch) else None
+        self._done: list[Run] = []
+        # What to say of each failed launch, by its commit and probe.
+        self._failures: dict[tuple[str, str], str] = {}
+        self._problems: list[str] = []
+
+    def run(self) -> Ending:
+        event, rig = self._job.event, self._rig
+        for left_out in exchange.pull(rig.journal, self._remote).problems:
+            progress(left_out)
+        main = rig.repository.main_branch(rig.config.branch or event.default_branch)
+        names = (f"refs/{kind}/{self._branch}" for kind in ("heads", "remotes/origin"))
+        revision = next(filter(rig.repository.find, names)) if self._branch else event.sha
+        note_lines(rig.repository, rig.journal, main, revision)
+        known = set(map(_identity, self._findings()))
+        # No time is spent on runs that could not be kept.
+        if problem := self._save():
+            raise PacekeeperError(problem)
+        plan = self._plan()
+        progress(f"{len(plan.tasks)} to measure, {len(plan.measured)} already measured.")
+        try:
+            self._measure(plan)
+            self._confirm()
+        except PacekeeperError as error:
+            self._problems.append(str(error))
+        if problem := self._save():
+            self._problems.append(problem)
+        return self._ending(plan, [f for f in self._findings() if _identity(f) not in known])
+
+    def _findings(self) -> Sequence[Finding]:
+        return read_overview(self._rig.journal.store, Path.cwd(), self._branch).findings
+
+    def _plan(self) -> Plan:
+        event, rig = self._job.event, self._rig
+        wanted = [
+            task_for(commit, probe, rig.config, rig.repository)
+            for commit in commits_for(event, rig, self._args.depth)
+            for probe in self._job.probes
+        ]
+        by_hand = event.is_rerun or event.name == "workflow_dispatch"
+        return make_plan(wanted, rig.machine, rig.journal, repeat=1, retry_failed=by_hand)
+
+    def _measure(self, plan: Plan) -> None:
+        job, rig, may_pause = self._job, self._rig, True
+        collector = Collector(rig.repository, rig.config, rig.machine, rig.journal)
+        control_every = None if self._args.no_control else CONTROL_EVERY
+
+        def starting(task: Task) -> None:
+            progress(f"{task.commit.sha[:7]}  {task.probe.name}  {task.commit.subject}")
+
+        with Workspace(echo=self._args.verbose) as workspace:
+            runs = collector.run(plan, workspace, starting, job.time_left, control_every)
+            with contextlib.closing(runs):
+                for task, run in runs:
+                    say(f"    {wording.describe_run(run)}")
+                    if failure := run.measurement.failure:
+                        advice = collector.link_advice(task, failure, workspace) or ""
+                        text = "\n".join([*quoted_output(failure), failure.message, advice])
+                        progress(textwrap.indent(text.strip(), "    "))
+                        self._failures[task.commit.sha, task.probe.name] = text.strip()
+                    if task.probe is not CONTROL:
+                        self._done.append(run)
+                    if problem := self._save():
+                        progress(f"{problem}\nThe next save tries again.")
+                    late = job.time_left < _SHARE_FOR_CONFIRMING * job.budget
+                    if late and may_pause and len(self._done) < len(plan.tasks):
+                        may_pause = False
+                        self._confirm()
+                        self._save()
+
+    def _confirm(self) -> None:
+        """An old commit that fails leaves its flag provisional, and is not this job's fault."""
+        deadline = time.monotonic() + self._job.time_left
+        confirm_flags(self._rig, self._job.probes, self._branch, deadline, not self._args.no_turns)
+
+    def _save(self) -> str | None:
+        """What went wrong, if anything."""
+        try:
+            exchange.push(self._rig.journal, self._remote)
+        except PacekeeperError as error:
+            return str(error)
+        return None
+
+    def _ending(self, plan: Plan, news: Sequence[Finding]) -> Ending:
+        tip, left = self._job.event.sha, len(plan.tasks) - len(self._done)
+        broken = {
+            task.probe.name: self._failures.get(
+                (tip, task.probe.name), "It failed in an earlier job. Re-run this one to try again."
+            )
+            for task in (*plan.tasks, *plan.failed_before)
+            if task.commit.sha == tip
+            and (task in plan.failed_before or (tip, task.probe.name) in self._failures)
+        }
+        if left and not self._done and not self._problems:
+            self._problems.append("The budget ended before one launch did. Raise `budget`.")
+        errors = [(f"{name} failed at {tip[:7]}", text) for name, text in broken.items()]
+        errors += [("Pacekeeper stopped", problem) for problem in self._problems]
+        slower = [finding for finding in news if finding.needs_attention]
+        annotations = [Annotation("error", title, text) for title, text in errors]
+        annotations += [
+            Annotation("warning", wording.headline(finding), "\n".join(wording.details(finding)))
+            for finding in slower
+            if not finding.change.provisional
+        ]
+        blocks = [self._tally(left, news)]
+        blocks += [failure_section(prose(title), text) for title, text in errors]
+        blocks += [_finding_section(finding) for finding in news]
+        blocks += ["\n".join(map(_run_item, self._done))]
+        for finding in news:
+            say("\n  ".join([wording.headline(finding), *wording.details(finding)]))
+        verdict = "failed" if errors else _verdict(news)
+        return Ending(verdict, 2 if errors else 0, "\n\n".join(blocks).strip(), tuple(annotations))
+
+    def _tally(self, left: int, news: Sequence[Finding]) -> str:
+        text = f"Stored {counted(len(self._done), 'run')} on {code(self._rig.machine.name)}."
+        text += f" {left} more wait for a scheduled run." * bool(left)
+        return text if news else f"{text} No new changes."
+
+
+def _identity(finding: Finding) -> Hashable:
+    """A flag is news when it is raised, when its commit is found, and when it becomes sure."""
+    series = finding.change.series
+    name = wording.series_name(series.probe, series.params)
+    return name, series.metric, series.machine, finding.commit.sha, finding.change.provisional
+
+
+def _verdict(news: Sequence[Finding]) -> str:
+    sure = [f for f in news if not f.change.provisional and not f.blame.clears_commit]
+    if any(finding.needs_attention for finding in sure):
+        return "slower"
+    if any(finding.needs_attention for finding in news):
+        return "unsure"
+    return "faster" if any(not finding.change.regression for finding in sure) else "same"
+
+
+def _finding_section(finding: Finding) -> str:
+    details = [f"- {prose(line)}" for line in wording.details(finding)]
+    return "\n".join([f"### {prose(wording.headline(finding))}", "", *details])
+
+
+def _run_item(run: Run) -> str:
+    assert run.commit
+    subject, figures = code(run.commit.subject), prose(wording.describe_run(run))
+    return f"- {run.commit.sha[:7]} {subject}: {code(run.probe)} {figures}"

@@ -1,0 +1,41 @@
+"""Which commits a push or a scheduled run is to measure, and in which order."""
+
+from pacekeeper.app.github.event import Event
+from pacekeeper.collectors.plan import spread_out
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.sides import Rig
+from pacekeeper.run import Commit
+
+
+def commits_for(event: Event, rig: Rig, depth: int) -> list[Commit]:
+    repository = rig.repository
+    listed = repository.ask("rev-list", "--first-parent", repository.resolve(event.sha), "--")
+    line = listed.split()
+    if event.name != "push":
+        return spread_out(_newest(repository, line, depth))
+    pushed = _pushed(event, repository, line)
+    # The jobs of earlier pushes may have been dropped, cancelled or skipped.
+    for missed, sha in enumerate(line[pushed : pushed + depth]):
+        runs = rig.journal.runs_at(sha)
+        if any(run.in_series and run.machine.name == rig.machine.name for run in runs):
+            return _newest(repository, line, pushed + missed)
+    return _newest(repository, line, pushed)
+
+
+def _pushed(event: Event, repository: Repository, line: list[str]) -> int:
+    """How many of the line's newest commits came with this push."""
+    before = event.payload.before and repository.find(event.payload.before)
+    if before:
+        count = int(repository.ask("rev-list", "--count", "--first-parent", line[0], f"^{before}"))
+    else:
+        # A new branch has no `before`, and a force push one that no clone can fetch for sure.
+        named = {commit.id for commit in event.payload.commits}
+        count = sum(sha in named for sha in line)
+    return max(count, 1)
+
+
+def _newest(repository: Repository, line: list[str], count: int) -> list[Commit]:
+    if count < len(line):
+        return repository.commits(f"{line[count]}..{line[0]}")
+    newer = repository.commits(f"{line[-1]}..{line[0]}") if line[1:] else []
+    return [*newer, *repository.commits(line[-1])]

@@ -1,0 +1,63 @@
+"""What a job measures, and with what."""
+
+import argparse
+import contextlib
+import dataclasses
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from pacekeeper.app import selection
+from pacekeeper.app.github.clone import fetch_history
+from pacekeeper.app.github.event import Event
+from pacekeeper.app.terminal import progress
+from pacekeeper.collectors.hardware import this_machine
+from pacekeeper.collectors.plan import task_for
+from pacekeeper.collectors.probe import Probe
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.sides import Rig
+from pacekeeper.collectors.sites import Sites
+from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.places import store_folder
+from pacekeeper.storage.journal import Journal
+
+
+@dataclass(frozen=True)
+class Job:
+    event: Event
+    rig: Rig
+    probes: Sequence[Probe]
+    budget: float
+    started: float = dataclasses.field(default_factory=time.monotonic)
+
+    @property
+    def time_left(self) -> float:
+        """Never zero, which would read as no budget."""
+        return max(1e-3, self.started + self.budget - time.monotonic())
+
+
+@contextlib.contextmanager
+def job_for(event: Event, args: argparse.Namespace) -> Iterator[Job]:
+    here = Path.cwd().resolve()
+    repository = Repository.around(here)
+    config = selection.chosen_config(args, repository, here)
+    fetch_history(repository, event, [event.sha], config.branch or event.default_branch)
+    if not config.python and not config.environment and not find_spec("torch"):
+        # The action installs Pacekeeper without torch, so standard probes use the project's too.
+        config = msgspec.structs.replace(config, python=shutil.which("python3"))
+    probes = selection.chosen_probes(args, config, repository, here)
+    machine, sites = this_machine(args.machine, config.device), Sites(repository, config)
+    journal = Journal(store_folder(args.store, here))
+    journal.create()
+    progress(f"On {machine.name}")
+    tip = repository.commits(event.sha)[0]
+    tasks = [task_for(tip, probe, config, repository) for probe in probes]
+    selection.warn_of_harm(tasks, repository, config, sites.links.paths)
+    with Workspace(echo=args.verbose) as workspace:
+        rig = Rig(repository, config, machine, journal, workspace, sites)
+        yield Job(event, rig, probes, args.budget)

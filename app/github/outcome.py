@@ -1,0 +1,106 @@
+"""What the comparisons of a pull request found, and how that is said on GitHub."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pacekeeper.app.github.runner import Annotation
+from pacekeeper.app.report import phrases
+from pacekeeper.app.report.building import Report
+from pacekeeper.app.report.markdown import as_markdown, code
+
+_WORST_FIRST = ("slower", "faster", "unsure", "same")
+_LINE_CHARACTERS = 400
+_OPENING = re.compile(r"^([\s#+=-]|\d+[.)]\s)+")
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A probe that could not be compared."""
+
+    probe: str
+    message: str
+    # The pull request's own code ran well, so its check does not fail.
+    only_in_base: bool = False
+
+    @property
+    def headline(self) -> str:
+        return "fails in the base only, so it is not compared" if self.only_in_base else "failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    number: int
+    reports: tuple[Report, ...] = ()
+    troubles: tuple[Trouble, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        if any(not trouble.only_in_base for trouble in self.troubles):
+            return "failed"
+        return min((r.verdict for r in self.reports), key=_WORST_FIRST.index, default="unsure")
+
+    @property
+    def is_news(self) -> bool:
+        return self.verdict in ("failed", "slower", "faster")
+
+    @property
+    def status(self) -> int:
+        return {"failed": 2, "slower": 1}.get(self.verdict, 0)
+
+
+def abridged(outcome: Outcome) -> Outcome:
+    """Verdicts and causes, whose every text is escaped when shown. The tables are the summary's."""
+    reports = []
+    for report in outcome.reports:
+        # Advice starts a line, where these signs would start a heading or a list.
+        causes = [dataclasses.replace(c, advice=_OPENING.sub("", c.advice)) for c in report.causes]
+        short = dataclasses.replace(report, parts=(), figures=(), operators=(), commits=())
+        reports.append(dataclasses.replace(short, causes=tuple(causes)))
+    return dataclasses.replace(outcome, reports=tuple(reports))
+
+
+def summary_of(outcome: Outcome, detailed: tuple[str, ...] = _WORST_FIRST) -> str:
+    """All verdicts come first, so that a text that is cut short still has them."""
+    reports = sorted(outcome.reports, key=lambda report: _WORST_FIRST.index(report.verdict))
+    verdicts = [f"{code(trouble.probe)} {trouble.headline}" for trouble in outcome.troubles]
+    verdicts += [f"{code(report.probe)} {phrases.verdict(report)}" for report in reports]
+    details = [
+        failure_section(f"{code(trouble.probe)} {trouble.headline}", trouble.message)
+        for trouble in outcome.troubles
+    ]
+    details += [as_markdown(report) for report in reports if report.verdict in detailed]
+    said_once = len(verdicts) == len(details) == 1
+    listed = [] if said_once else ["\n".join(f"- {verdict}" for verdict in verdicts)]
+    return "\n\n".join([*listed, *details])
+
+
+def comment_of(outcome: Outcome, head: str, page: str, remark: str = "") -> str:
+    opening = f"**Pacekeeper** measured {head[:7]}, merged into its base ([full report]({page}))."
+    body = summary_of(abridged(outcome), detailed=("slower", "faster"))
+    return f"{opening} {remark}".rstrip() + f"\n\n{body}"
+
+
+def failure_section(heading: str, message: str) -> str:
+    """Indented, since no text can end such a block and no cut can leave it open."""
+    lines = [f"    {line[:_LINE_CHARACTERS]}" for line in message.splitlines()]
+    return "\n".join([f"### {heading}", "", *lines])
+
+
+def annotations_of(outcome: Outcome) -> Iterator[Annotation]:
+    for trouble in outcome.troubles:
+        title = f"{trouble.probe} {trouble.headline}"
+        yield Annotation("warning" if trouble.only_in_base else "error", title, trouble.message)
+    for report in outcome.reports:
+        if report.verdict != "slower":
+            continue
+        title = f"{report.probe} {phrases.verdict(report)}"
+        if not report.causes:
+            yield Annotation("error", title, phrases.timing(report))
+        for rank, cause in enumerate(report.causes):
+            source = cause.location.source
+            message = f"{cause.summary}: {phrases.cost(cause, report)}.\n{cause.advice}".strip()
+            if not rank or source:
+                file, line = (source.file, source.line) if source else (None, None)
+                yield Annotation("warning" if rank else "error", title, message, file, line)

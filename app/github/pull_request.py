@@ -1,0 +1,145 @@
+"""A pull request: compare its merge with its base, on this runner."""
+
+import argparse
+import dataclasses
+import difflib
+from datetime import UTC, datetime
+
+from pacekeeper.analysis.causes.explaining import Cause
+from pacekeeper.analysis.causes.locating import Source
+from pacekeeper.app.github.api import Api, ApiError
+from pacekeeper.app.github.clone import fetch_history
+from pacekeeper.app.github.comment import keep_comment
+from pacekeeper.app.github.event import Event, PullRequest
+from pacekeeper.app.github.forks import leave_results
+from pacekeeper.app.github.job import Job, job_for
+from pacekeeper.app.github.outcome import Outcome, Trouble, annotations_of, comment_of, summary_of
+from pacekeeper.app.github.runner import Annotation, Ending
+from pacekeeper.app.report.building import Report, build_report
+from pacekeeper.app.report.text import as_text
+from pacekeeper.app.terminal import progress, say
+from pacekeeper.collectors.compare import TooLittleTime, compare
+from pacekeeper.collectors.launch import measure_command
+from pacekeeper.collectors.pairs import Pairs
+from pacekeeper.collectors.repository import Repository
+from pacekeeper.collectors.sides import Side, SideFailed
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Commit
+
+
+def check_pull_request(event: Event, pull: PullRequest, args: argparse.Namespace) -> Ending:
+    if event.payload.action == "closed":
+        progress("The pull request is closed, so there is nothing to compare.")
+        return Ending()
+    from_fork = event.is_from_fork(pull)
+    if from_fork and event.is_self_hosted:
+        raise PacekeeperError(
+            "This pull request comes from a fork, whose code does not belong on a self-hosted "
+            "runner. `pacekeeper init --forks` writes workflows that use GitHub's runners for it."
+        )
+    try:
+        with job_for(event, args) as job:
+            outcome = _compare_all(job, pull, args)
+    except PacekeeperError as error:
+        # An earlier comment must not go on saying that all is well.
+        progress(f"pacekeeper: {error}")
+        outcome = Outcome(pull.number, troubles=(Trouble("Pacekeeper", str(error)),))
+    leave_results(outcome)
+    annotations = list(annotations_of(outcome))
+    if not from_fork and event.token:
+        text = comment_of(outcome, pull.head.sha, event.page_of(event.run_id))
+        try:
+            keep_comment(
+                Api(event), pull.number, pull.head.sha, text, outcome.is_news, args.machine
+            )
+        except ApiError as error:
+            advice = " The job needs `pull-requests: write`." * (error.status in (403, 404))
+            annotations.append(Annotation("warning", "No comment", f"{error}{advice}"))
+    return Ending(outcome.verdict, outcome.status, summary_of(outcome), tuple(annotations))
+
+
+def _compare_all(job: Job, pull: PullRequest, args: argparse.Namespace) -> Outcome:
+    repository = job.rig.repository
+    base, merge = _sides(repository, job.event, pull)
+    probes = [probe for probe in job.probes if probe.kind == "project"]
+    if not probes:
+        raise PacekeeperError(
+            "Standard probes measure the machine, and not a pull request. Give a probe in "
+            "pacekeeper.toml a command, or take `pull_request` out of the workflow."
+        )
+    reports, troubles = [], []
+    for done, probe in enumerate(probes):
+        budget, pairs = job.time_left / (len(probes) - done), Pairs(progress, not args.no_turns)
+        with Side(job.rig, probe, base) as one, Side(job.rig, probe, merge) as two:
+            progress(f"Comparing {probe.name} at {two.label} with {one.label}")
+            try:
+                found, _ = compare(pairs, one, two, args.threshold, budget, progress)
+            except (SideFailed, TooLittleTime) as error:
+                troubles.append(_trouble(error, two))
+                progress(troubles[-1].message)
+                continue
+        reports.append(_as_reviewed(build_report(found, repository), repository, pull.head.sha))
+        say(as_text(reports[-1]))
+    return Outcome(pull.number, tuple(reports), tuple(troubles))
+
+
+def _sides(repository: Repository, event: Event, pull: PullRequest) -> tuple[Commit, Commit]:
+    """The event's own base may be older than the one that GitHub merged into."""
+    merge = repository.commits(event.sha)[0]
+    if merge.parents[1:] == (pull.head.sha,):
+        return repository.commits(merge.parents[0])[0], merge
+    fetch_history(repository, event, [pull.base.sha, pull.head.sha])
+    progress("There is no merge commit, so the branch is compared with the commit that it left.")
+    fork = repository.fork_point(pull.base.sha, pull.head.sha)
+    return repository.commits(fork)[0], repository.commits(pull.head.sha)[0]
+
+
+def _trouble(error: SideFailed | TooLittleTime, head: Side) -> Trouble:
+    """A pull request that adds the script, or mends it, must be able to pass."""
+    probe = head.task.probe
+    if isinstance(error, TooLittleTime) or error.commit == head.task.commit:
+        return Trouble(probe.name, str(error))
+    started = datetime.now(UTC)
+    try:
+        with head.fresh() as (site, command):
+            found = measure_command(
+                head.rig.workspace, site, command, probe.steps, probe.timeout, probe.batch_size
+            )
+            if found.failure:
+                raise head.failed(found, started)
+    except SideFailed as own:
+        return Trouble(probe.name, f"{own}\nIt fails in the base too.")
+    return Trouble(probe.name, str(error), only_in_base=True)
+
+
+def _as_reviewed(report: Report, repository: Repository, head: str) -> Report:
+    """GitHub shows the branch's commits and line numbers, and not those of the merge."""
+    merge = report.head.commit
+    if not merge or merge == head:
+        return report
+
+    def moved(source: Source | None) -> Source | None:
+        if not source:
+            return None
+        merged, own = (repository.ask("show", f"{sha}:{source.file}") for sha in (merge, head))
+        return dataclasses.replace(source, line=_line_in(own, merged, source.line))
+
+    def placed(cause: Cause) -> Cause:
+        was = cause.location
+        now = dataclasses.replace(was, source=moved(was.source), spent_at=moved(was.spent_at))
+        # A faster head's causes lie in the base.
+        return dataclasses.replace(cause, location=now) if cause.seconds > 0 else cause
+
+    return dataclasses.replace(report, causes=tuple(map(placed, report.causes)), commits=())
+
+
+def _line_in(own: str, merged: str, line: int) -> int:
+    """A line that only the base has is given the place where the merge puts it."""
+    if not own or own == merged:
+        return line
+    own_lines = own.split("\n")
+    matcher = difflib.SequenceMatcher(None, merged.split("\n"), own_lines, autojunk=False)
+    for kind, start, end, own_start, _ in matcher.get_opcodes():
+        if start < line <= end:
+            return min(own_start + (line - start if kind == "equal" else 1), len(own_lines))
+    return min(line, len(own_lines))

@@ -1,0 +1,89 @@
+"""The text of the files that `init` writes, from the templates beside this module."""
+
+import json
+import re
+import shlex
+import string
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from pacekeeper.config import Config
+from pacekeeper.errors import PacekeeperError
+
+ACTION_FOLDER = ".github/actions/pacekeeper"
+HOSTED_RUNNER = "ubuntu-latest"
+_ENVIRONMENT = re.compile(r"(\w[\w./-]*|\.[\w./-]+)/bin/python[\d.]*")
+_INDENT = "\n" + 10 * " "
+
+
+class _Template(string.Template):
+    # Workflows are full of dollar signs.
+    delimiter = "%"
+
+
+def template(name: str, /, **values: str) -> str:
+    text = (files(__package__) / "templates" / name).read_text("utf-8")
+    return _Template(text).substitute(values) if values else text
+
+
+def config_text(name: str, command: str, python: str | None) -> str:
+    interpreter = f"python = {_quoted(python)}" if python else '# python = ".venv/bin/python"'
+    key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _quoted(name)
+    return template("pacekeeper.toml", python=interpreter, name=key, command=_quoted(command))
+
+
+def workflows(
+    root: Path, config: Config, branch: str, runner: Sequence[str], source: str | None, forks: bool
+) -> dict[str, str]:
+    """By their paths."""
+    if any("${{" in text for text in (branch, source or "")):
+        raise PacekeeperError("GitHub would evaluate ${{ in a branch or a source. Leave it out.")
+    values = {
+        # In a filter, these characters are patterns.
+        "branch": _quoted(re.sub(r"[+!]", r"\\\g<0>", branch)),
+        "runner": runner[0] if len(runner) == 1 else f"[{', '.join(runner)}]",
+        "source": f"{_INDENT}source: {_quoted(source)}" if source else "",
+        "checkout": template("checkout.yml").rstrip("\n"),
+        "install": _install_steps(root, config),
+    }
+    values["with_source"] = values["source"] and f"\n        with:{values['source']}"
+    names = ["pacekeeper.yml", *["pacekeeper-forks.yml", "pacekeeper-comment.yml"] * forks]
+    return {f".github/workflows/{name}": template(name, **values) for name in names}
+
+
+def _install_steps(root: Path, config: Config) -> str:
+    """The environment is built where the configuration looks for it."""
+    named = _ENVIRONMENT.fullmatch(config.python or "")
+    folder = named[1] if named else ".venv"
+    if config.environment:
+        lines = ["python -m pip install uv"] * ("uv" in config.environment.build.split())
+    elif (root / "uv.lock").exists():
+        lines = ["python -m pip install uv", f"UV_PROJECT_ENVIRONMENT={folder} uv sync --frozen"]
+    else:
+        lines = [f"python -m venv {folder}", f"{folder}/bin/pip install {_needs(root)}"]
+    if not config.environment:
+        lines.append(f'echo "$PWD/{folder}/bin" >> "$GITHUB_PATH"')
+    steps = template("install.yml", version=_python_version(root), script=_INDENT.join(lines))
+    return (steps if lines else steps.partition("\n      - name:")[0]).rstrip("\n")
+
+
+def _needs(root: Path) -> str:
+    needs = ["-r", "requirements.txt"] * (root / "requirements.txt").exists()
+    is_package = re.search(r"(?m)^\[(project|tool\.poetry)\]", _read(root / "pyproject.toml"))
+    needs += ["-e", "."] * bool(is_package or (root / "setup.py").exists())
+    return shlex.join(needs or ["torch", "numpy"])
+
+
+def _python_version(root: Path) -> str:
+    pinned = re.match(r"3\.\d+", _read(root / ".python-version"))
+    return pinned[0] if pinned else "3.12"
+
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8", errors="replace") if path.is_file() else ""
+
+
+def _quoted(text: str) -> str:
+    """JSON's strings are also TOML's and YAML's."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

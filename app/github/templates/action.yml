@@ -1,0 +1,1 @@
+../../../.github/actions/pacekeeper/action.yml
