@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,6 +16,7 @@ from pacekeeper.collectors.agent.operators import LINES
 from pacekeeper.errors import PacekeeperError
 
 _LARGEST_TRACE = 4 << 30
+_LARGEST_NUMBER = 1 << 62
 # Kineto's categories, which were renamed after 2021.
 _HOST = {"cpu_op", "operator", "user_annotation"}
 _RUNTIME = {"cuda_runtime", "runtime", "cuda_driver"}
@@ -25,7 +26,7 @@ _ADVICE = "Give a file that torch.profiler wrote, with export_chrome_trace or fo
 
 class Arguments(msgspec.Struct, gc=False):
     correlation: int | None = None
-    bytes: int = 0
+    bytes: Annotated[int, msgspec.Meta(le=_LARGEST_NUMBER)] = 0
     operator: int = msgspec.field(default=0, name="External id")
     sequence: int = msgspec.field(default=-1, name="Sequence number")
     # Left as text until they are needed: they are most of a trace, and mostly repeat.
@@ -62,6 +63,7 @@ class _File(msgspec.Struct, rename="camel"):
     trace_events: list[Event]
     device_properties: list[dict[str, Any]] | None = None
     distributed_info: dict[str, Any] | None = None
+    base_time_nanoseconds: float | None = None
     lines: Lines | None = msgspec.field(default=None, name=LINES)
 
 
@@ -74,24 +76,36 @@ class Trace:
     gpus: list[str] = field(default_factory=list)
     world_size: int | None = None
     lines: Lines | None = None
+    rank: int | None = None
+    # What the events' times count from, since 1970. Older traces give none, and count from then.
+    base_time: float = 0.0
 
 
 def read_trace(path: Path) -> Trace:
     """Plain or gzipped."""
     try:
-        file = _decode(_contents(path))
+        data = _contents(path)
     except OSError as error:
         why = error.strerror or error
         raise PacekeeperError(f"{path} cannot be read: {why}. {_ADVICE}") from error
     except (EOFError, zlib.error) as error:
         raise PacekeeperError(f"{path} is cut short or damaged. Copy it again.") from error
+    return trace_from(data, str(path))
+
+
+def trace_from(data: bytes, name: str) -> Trace:
+    """`name` is what messages call the file."""
+    try:
+        file = _decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise PacekeeperError(f"{path} is not a whole trace ({error}). {_ADVICE}") from error
-    size = (file.distributed_info or {}).get("world_size")
+        raise PacekeeperError(f"{name} is not a whole trace ({error}). {_ADVICE}") from error
+    size, rank = ((file.distributed_info or {}).get(key) for key in ("world_size", "rank"))
     trace = Trace(
         gpus=[str(gpu["name"]) for gpu in file.device_properties or () if gpu.get("name")],
-        world_size=size if isinstance(size, int) else None,
+        world_size=size if type(size) is int and 0 < size < _LARGEST_NUMBER else None,
         lines=file.lines,
+        rank=rank if type(rank) is int and 0 <= rank < _LARGEST_NUMBER else None,
+        base_time=(file.base_time_nanoseconds or 0) / 1e3,
     )
     lists = {
         **dict.fromkeys(_HOST, trace.host),
@@ -100,10 +114,11 @@ def read_trace(path: Path) -> Trace:
     }
     for event in file.trace_events:
         events = lists.get(event.cat.lower())
-        if events is not None and event.ph == "X" and event.dur >= 0:
+        timed = 0 <= event.dur < _LARGEST_NUMBER and abs(event.ts) < _LARGEST_NUMBER
+        if events is not None and event.ph == "X" and timed:
             events.append(event)
     if not any(event.dur for events in lists.values() for event in events):
-        raise PacekeeperError(f"{path} holds no operators or kernels. {_ADVICE}")
+        raise PacekeeperError(f"{name} holds no operators or kernels. {_ADVICE}")
     _mend_threads(trace)
     return trace
 

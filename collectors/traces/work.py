@@ -12,6 +12,8 @@ Shape = tuple[int, ...]
 _TYPES = {"float": "float32", "double": "float64", "c10::Half": "float16"}
 _TYPES |= {"c10::BFloat16": "bfloat16", "long int": "int64", "long": "int64", "int": "int32"}
 _KEPT_SHAPES = 3
+# Only a damaged trace goes past these.
+_LARGEST_SIZE, _MOST_WORK, _DEEPEST = 1 << 62, 1 << 100, 8
 # A trace that went through another program may have its sizes as 8.0, or as "8".
 _PADDING = re.compile(rb'\.0+(?![\deE])|"(?=\d+(?:\.0+)?")|(?<=\d)"')
 
@@ -38,32 +40,35 @@ def work_of(
     dtype = str(types[largest]) if largest < len(types) and _is_shape(inputs[largest]) else ""
     try:
         amount = _operations(name, tensors, _listed(values_json))
-    except (IndexError, ValueError, TypeError, ZeroDivisionError):
+    except (IndexError, ValueError, TypeError, ArithmeticError):
         amount = 0
     if name.endswith(("addmm", "baddbmm", "addmm_")):
         tensors = tensors[-2:]
     strides = next(iter(_listed(_PADDING.sub(b"", strides_json))), None)
     last = _is_shape(strides) and len(strides) > 3 and strides[1] == 1 < strides[-1]
     kept = tuple(tensors[:_KEPT_SHAPES])
-    return Work(amount or max(elements), _TYPES.get(dtype, dtype), kept, last)
+    amount = max(0, min(amount or max(elements), _MOST_WORK))
+    return Work(amount, _TYPES.get(dtype, dtype), kept, last)
 
 
 def _listed(text: bytes) -> list[Any]:
     try:
         value = msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return []
     return value if isinstance(value, list) else []
 
 
 def _is_shape(value: object) -> TypeGuard[list[int]]:
-    return isinstance(value, list) and bool(value) and all(type(size) is int for size in value)
+    sizes = value if isinstance(value, list) else []
+    return bool(sizes) and all(type(size) is int and abs(size) < _LARGEST_SIZE for size in sizes)
 
 
-def _elements(value: Any) -> int:
+def _elements(value: Any, depth: int = 0) -> int:
     if _is_shape(value):
         return int(prod(value))
-    return sum(map(_elements, value)) if isinstance(value, list) else 0
+    parts = value if isinstance(value, list) and depth < _DEEPEST else []
+    return sum(_elements(part, depth + 1) for part in parts)
 
 
 def _operations(name: str, tensors: list[Shape], values: list[Any]) -> float:

@@ -1,0 +1,149 @@
+"""CUDA's bandwidthTest, as tables or with --csv. One file may hold several launches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from pacekeeper.collectors.importers.quantities import unit_of
+from pacekeeper.collectors.importers.reading import Account, Format, Found, NoTimings, Options
+from pacekeeper.collectors.importers.source import Source
+from pacekeeper.collectors.importers.tools import gpus
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.run import Measurement, Result, Scalar
+
+_DIRECTIONS = {"h2d": gpus.UPLOAD, "d2h": gpus.DOWNLOAD, "d2d": gpus.WITHIN_GPU}
+_SIGN = re.compile(r"bandwidthtest-[hd]2[hd]|transfer size \(bytes\)\W{1,20}bandwidth")
+_DEVICE = re.compile(r"\bdevice (\d+): (.+)", re.I)
+_TITLE = re.compile(
+    rf"({'|'.join(_DIRECTIONS.values())}) bandwidth(?:,? (\d{{1,4}}) device)?", re.I
+)
+_MEMORY = re.compile(r"\b(pinned|pageable|paged) memory", re.I)
+_HEADER = re.compile(r"transfer size \(bytes\),? ?bandwidth ?\((\w+/s)\)", re.I)
+_ROW = re.compile(r"(?<!\S)(\d{1,15}),? ?(?<=[ ,])(\d{1,15}[.,]\d{1,15})$")
+_CSV_ROW = re.compile(
+    rf"bandwidthtest-(h2d|d2h|d2d)([\w-]*),? bandwidth = ({gpus.NUMBER}) (\w+/s),? time = \S+ s,? "
+    r"size = (\d{1,15}) bytes,? numdevsused = (\d{1,4})",
+    re.I,
+)
+# The versions that print MB/s divide the bytes of a millisecond by 1,024.
+_ITS_MEGABYTE = 1.024e6
+
+
+@dataclass(frozen=True)
+class _Copy:
+    direction: str
+    memory: str = ""
+    write_combined: bool = False
+    # With --device=all, the figure is their sum.
+    devices: int = 1
+    size: int = 0
+
+
+def _recognises(source: Source) -> bool:
+    return bool(_SIGN.search(source.head.lower()))
+
+
+def _read(source: Source, options: Options, account: Account) -> Iterator[Found]:
+    rates: dict[str, dict[_Copy, list[float]]] = defaultdict(lambda: defaultdict(list))
+    cards: dict[str, set[int]] = defaultdict(set)
+    for devices, copy, value, unit in _rows(source, account):
+        if not value or not copy.size:
+            account.skip("row", "its bandwidth rounds to zero")
+            continue
+        model = " + ".join(sorted(set(devices.values())))
+        cards[model].update(devices)
+        value *= _factor(unit, options, account)
+        if copy.direction == gpus.WITHIN_GPU:
+            account.note(
+                "bandwidthTest counts each byte of a copy within the GPU twice, as read and as "
+                "written. Those figures are halved, since the memcpy probe counts it once."
+            )
+            copy, value = replace(copy, memory="", write_combined=False), value / 2
+        rates[model][copy].append(value)
+    if not rates:
+        raise NoTimings("It has no row of bandwidthTest with a size and a bandwidth.")
+    for model, copies in rates.items():
+        machine = gpus.machine_with([model] * len(cards[model]))
+        ours: list[Result] = []
+        others: list[Result] = []
+        for copy, values in copies.items():
+            plain = copy.devices == 1 and not copy.write_combined
+            (ours if plain else others).append(_result(copy, values, model, account))
+        if ours:
+            yield gpus.standard_run("memcpy", ours, machine, "bandwidthTest")
+        if others:
+            yield Found("bandwidthTest", Measurement(tuple(others)), machine=machine)
+
+
+def _rows(source: Source, account: Account) -> Iterator[tuple[dict[int, str], _Copy, float, str]]:
+    """Each with the GPUs that were listed above it, and its value and unit as printed."""
+    devices: dict[int, str] = {}
+    # The table that is being read. Its rows start when its unit is known.
+    table, unit, listing = None, "", False
+    for line in gpus.short_lines(source):
+        if found := _DEVICE.search(line):
+            devices = {**(devices if listing else {}), int(found[1][:9]): found[2].strip(", ")}
+            table, listing = None, True
+            continue
+        listing = False
+        if found := _CSV_ROW.search(line):
+            direction, kind, value, its_unit, size, count = found.groups()
+            memory = "pinned" if "pinned" in kind.lower() else "pageable"
+            combined = "writecombined" in kind.lower()
+            copy = _Copy(_DIRECTIONS[direction.lower()], memory, combined, int(count), int(size))
+            yield devices, copy, gpus.number(value), its_unit
+        elif "bandwidthtest-" in line.lower():
+            account.skip("row", "cut short or damaged")
+        elif found := _TITLE.search(line):
+            table, unit = _described(_Copy(found[1].lower(), devices=int(found[2] or 1)), line), ""
+        elif table and not unit:
+            table = _described(table, line)
+            unit = found[1] if (found := _HEADER.search(line)) else ""
+        elif table and (found := _ROW.search(line)):
+            yield devices, replace(table, size=int(found[1])), gpus.number(found[2]), unit
+        elif table and line[-1].isdigit():
+            account.skip("row", "cut short or damaged")
+        else:
+            table = None
+
+
+def _described(copy: _Copy, line: str) -> _Copy:
+    if found := _MEMORY.search(line):
+        copy = replace(copy, memory="pinned" if found[1].lower() == "pinned" else "pageable")
+    return replace(copy, write_combined=True) if "write-combined" in line.lower() else copy
+
+
+def _factor(unit: str, options: Options, account: Account) -> float:
+    if unit.lower() == "mb/s":
+        given = options.unit_for("bandwidth")
+        if not given or unit_of(given).base != "B/s":
+            account.note(
+                "bandwidthTest's MB/s is taken as 1,024,000 B/s, which is how it computes them. "
+                "The oldest versions mean MiB/s: for those, give --unit bandwidth=MiB/s."
+            )
+            return _ITS_MEGABYTE
+        unit = given
+    elif unit.lower() != "gb/s":
+        raise PacekeeperError(f"Its bandwidth is in {unit}, which bandwidthTest does not print.")
+    else:
+        unit = "GB/s"
+    return unit_of(unit).factor
+
+
+def _result(copy: _Copy, rates: list[float], model: str, account: Account) -> Result:
+    params: dict[str, Scalar] = {"direction": copy.direction, "bytes": copy.size}
+    if copy.memory:
+        params["memory"] = "write-combined" if copy.write_combined else copy.memory
+    if copy.devices != 1:
+        params["devices"] = copy.devices
+        account.note("With --device=all the figures add up the GPUs, and get series of their own.")
+    if len(rates) > 1:
+        account.note("A copy that was measured several times on one model of GPU gets the median.")
+    metric = gpus.copy_metric(copy.direction, copy.size, model)
+    if metric != "bandwidth":
+        account.note(f"Copies within the GPU that may fit in its cache are stored as {metric}.")
+    return gpus.rate(metric, rates, params)
+
+
+FORMAT = Format("bandwidthtest", _recognises, _read)

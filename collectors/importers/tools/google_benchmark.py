@@ -1,0 +1,131 @@
+"""Google Benchmark's JSON. Its rows are repetitions, and aggregates that look like them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import Any
+
+import msgspec
+
+from pacekeeper.collectors.importers.quantities import figure, unit_of
+from pacekeeper.collectors.importers.reading import Account, Format, Found, Options
+from pacekeeper.collectors.importers.source import Source
+from pacekeeper.collectors.importers.tools.benchmarks import benchmark_result
+from pacekeeper.collectors.importers.tools.documents import date_from, document, has_keys
+from pacekeeper.run import Measurement, Result
+
+Row = dict[str, Any]
+
+_RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
+# Any other number in a row is a counter of the user's.
+_FIELDS = {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
+_FIELDS |= {"threads", "iterations", "real_time", "cpu_time", *_RATES}
+# Before 2018, only its name marked an aggregate.
+_SUFFIX = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
+
+
+class _Context(msgspec.Struct):
+    date: str | None = None
+    num_cpus: int | None = None
+
+
+class _File(msgspec.Struct):
+    benchmarks: list[Row]
+    context: _Context | None = None
+
+
+def _recognises(source: Source) -> bool:
+    return has_keys(source, "benchmarks", "(?:mhz_per_cpu|real_time)")
+
+
+def _read(source: Source, options: Options, account: Account) -> Iterator[Found]:
+    file = document(source, _File)
+    results = [
+        result
+        for name, rows in _measured(file.benchmarks, account).items()
+        for result in _results(name, rows, options, account)
+    ]
+    if results:
+        context = file.context or _Context()
+        yield Found(
+            "google-benchmark",
+            Measurement(tuple(results)),
+            started=date_from(context.date),
+            # Its only other word on the hardware is the clock rate, which changes all the time.
+            machine=f"{context.num_cpus} CPUs" if context.num_cpus else None,
+        )
+
+
+def _measured(rows: Sequence[Row], account: Account) -> dict[str, list[Row]]:
+    """Each benchmark's repetitions, or where only aggregates were reported, the best of those."""
+    names = {str(row.get("name")) for row in rows}
+    kinds: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        if row.get("error_occurred") or row.get("skipped") or not row.get("name"):
+            account.skip("row", "the benchmark failed or was skipped")
+        else:
+            name, aggregate = _identity(row, names)
+            kinds[name][aggregate].append(row)
+    measured = {}
+    for name, by_kind in kinds.items():
+        kept = next((kind for kind in ("", "median", "mean") if kind in by_kind), None)
+        others = sum(len(its_rows) for kind, its_rows in by_kind.items() if kind != kept)
+        account.skip("row", "an aggregate, such as a mean or a deviation", others)
+        if kept is not None:
+            measured[name] = by_kind[kept]
+        if kept:
+            account.note(f"A benchmark that has only aggregates gets their {kept}.")
+    return measured
+
+
+def _identity(row: Row, names: set[str]) -> tuple[str, str]:
+    """The benchmark's name, and the aggregate's or nothing."""
+    name = str(row["name"])
+    suffix = _SUFFIX.fullmatch(name)
+    if "run_type" in row:
+        is_aggregate = str(row["run_type"]).lower() == "aggregate"
+    else:
+        is_aggregate = bool(suffix and (f"{suffix[1]}_stddev" in names or "real_time" not in row))
+    if not is_aggregate:
+        return name, ""
+    base, _, ending = name.rpartition("_")
+    return str(row.get("run_name") or base), str(row.get("aggregate_name") or ending or "unnamed")
+
+
+def _results(
+    name: str, rows: Sequence[Row], options: Options, account: Account
+) -> Iterator[Result]:
+    params = {"benchmark": name}
+    # Not cpu_time: it leaves out all waiting, and has no bearing on a manual time.
+    units = [unit_of(str(row.get("time_unit", "ns"))) for row in rows]
+    times = [
+        time * unit.factor
+        for row, unit in zip(rows, units, strict=True)
+        for time in _numbers([row], "real_time")
+        if unit.base == "s"
+    ]
+    account.skip("row", "no time in a known unit", len(rows) - len(times))
+    if times:
+        yield benchmark_result(median(times), "s", params, samples=times)
+    for key in dict.fromkeys(key for row in rows for key in row):
+        if not (values := _numbers(rows, key)):
+            continue
+        if key in _RATES:
+            yield benchmark_result(median(values), _RATES[key], params, samples=values)
+        elif key in _FIELDS:
+            continue
+        elif better := options.directions.get(key.lower()):
+            unit = options.units.get(key.lower(), "")
+            yield figure(key, median(values), unit, samples=values, params=params, better=better)
+        else:
+            account.skip("counter", f"{key}, which --better {key}=higher or =lower would bring in")
+
+
+def _numbers(rows: Sequence[Row], key: str) -> list[float]:
+    values = (row.get(key) for row in rows)
+    numbers = (v for v in values if isinstance(v, int | float) and not isinstance(v, bool))
+    return [float(number) for number in numbers if abs(number) < 1e300]
+
+
+FORMAT = Format("google-benchmark", _recognises, _read)

@@ -1,0 +1,205 @@
+"""torch.profiler's traces: a run for each, or for the traces that a job's ranks took together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from statistics import median
+
+from pacekeeper.collectors.importers.quantities import figure
+from pacekeeper.collectors.importers.reading import Account, Format, Found, Options
+from pacekeeper.collectors.importers.source import Source
+from pacekeeper.collectors.importers.tools import gpus
+from pacekeeper.collectors.importers.tools.documents import date_at, has_keys
+from pacekeeper.collectors.traces.events import Trace, trace_from, without_collection
+from pacekeeper.collectors.traces.summary import summarise_trace
+from pacekeeper.collectors.traces.timeline import Timeline
+from pacekeeper.collectors.traces.trimming import trimmed
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.profile import Profile
+from pacekeeper.ranks import Rank
+from pacekeeper.run import Measurement, Params, Result, Steps
+from pacekeeper.units import counted, quantity
+
+_DIRECTIONS = {"HtoD": gpus.UPLOAD, "DtoH": gpus.DOWNLOAD, "DtoD": gpus.WITHIN_GPU}
+_STEP = "ProfilerStep#"
+_UNDER_PROFILER = "These are times under the profiler, which slows the host more than the GPU."
+# How far apart the ranks' clocks may be, in µs.
+_CLOCK_ERROR = 30e6
+
+
+@dataclass(frozen=True)
+class _Capture:
+    """What is kept of one trace, so that many ranks fit in memory."""
+
+    rank: int | None
+    world_size: int
+    gpu: str
+    # In µs, since 1970 where the trace says.
+    start: float
+    # The first step's name, and each step's seconds.
+    first_step: str
+    steps: tuple[float, ...]
+    # The bytes, seconds and number of the copies, by direction and kind of host memory.
+    copies: dict[tuple[str, str], tuple[int, float, int]]
+    kernels: int
+    kernel_seconds: float
+    profile: Profile
+
+
+def _recognises(source: Source) -> bool:
+    head = source.head
+    as_list = re.match(r"\s*\[\s*\{", head) and all(
+        f'"{key}"' in head for key in ("ph", "pid", "ts")
+    )
+    return bool(as_list) or has_keys(source, "(?:traceEvents|deviceProperties)")
+
+
+def _read(source: Source, options: Options, account: Account) -> Iterator[Found]:
+    yield _run([_capture(source, account)], account)
+
+
+def _read_together(
+    sources: Sequence[Source], options: Options, account: Account
+) -> Iterator[Found]:
+    jobs: list[list[_Capture]] = []
+    captures = []
+    for source in sources:
+        try:
+            captures.append(_capture(source, account))
+        except PacekeeperError as error:
+            account.refuse(source.path, error)
+    for capture in sorted(captures, key=lambda each: (each.start, each.rank or 0)):
+        job = next((job for job in reversed(jobs) if _belongs(capture, job)), None)
+        if job is None:
+            jobs.append([capture])
+        elif capture in job:
+            account.skip("trace", "a copy of another")
+        else:
+            job.append(capture)
+    for job in jobs:
+        yield _run(sorted(job, key=lambda each: each.rank or 0), account)
+
+
+def _belongs(capture: _Capture, job: Sequence[_Capture]) -> bool:
+    """Another rank's view of the same steps, at the same time."""
+    first = job[0]
+    return capture in job or (
+        first.world_size == capture.world_size > 1
+        and None not in (first.rank, capture.rank)
+        and all(other.rank != capture.rank for other in job)
+        and (first.first_step, len(first.steps)) == (capture.first_step, len(capture.steps))
+        and capture.start - first.start <= _CLOCK_ERROR + 1e6 * sum(first.steps)
+    )
+
+
+def _capture(source: Source, account: Account) -> _Capture:
+    with without_collection():
+        trace = trace_from(source.text().encode(), "It")
+        timeline = Timeline(trace)
+        profile = trimmed(summarise_trace(trace, timeline))
+    steps = timeline.steps if timeline.has_steps else []
+    marks = sorted((e.ts, e.name) for e in trace.host if e.name.startswith(_STEP))
+    if marks:
+        account.skip(
+            "step", "a stub, left by the end of the trace", max(0, len(marks) - len(steps))
+        )
+    elif steps:
+        account.note("No profiler.step() marks the steps, so each ends with the optimizer's.")
+    kernels = [event.dur for event in trace.device if event.cat.lower() == "kernel"]
+    return _Capture(
+        trace.rank,
+        trace.world_size or 1,
+        gpu=trace.gpus[0] if trace.gpus and trace.device else "",
+        start=trace.base_time + timeline.steps[0][0],
+        first_step=marks[0][1] if marks else "",
+        steps=tuple((end - start) / 1e6 for start, end in steps),
+        copies=_copies(trace, account),
+        kernels=len(kernels),
+        kernel_seconds=sum(kernels) / 1e6,
+        profile=profile,
+    )
+
+
+def _copies(trace: Trace, account: Account) -> dict[tuple[str, str], tuple[int, float, int]]:
+    totals: dict[tuple[str, str], tuple[int, float, int]] = defaultdict(lambda: (0, 0.0, 0))
+    for event in trace.device:
+        if event.name.startswith("Memcpy ") and (direction := _DIRECTIONS.get(event.name[7:11])):
+            if not event.args or event.args.bytes <= 0:
+                account.skip("transfer", "the trace does not give its size")
+                continue
+            memory = next((kind for kind in ("Pageable", "Pinned") if kind in event.name), "")
+            size, seconds, count = totals[direction, memory.lower()]
+            added = size + event.args.bytes, seconds + event.dur / 1e6, count + 1
+            totals[direction, memory.lower()] = added
+    return dict(totals)
+
+
+def _run(job: Sequence[_Capture], account: Account) -> Found:
+    first = job[0]
+    params = {"world_size": first.world_size} if first.world_size > 1 else {}
+    # A job goes at the pace of its slowest rank.
+    steps = max((capture.steps for capture in job), key=sum)
+    notes = [_UNDER_PROFILER, *_notes(job)]
+    if steps:
+        times = Result("step_time", "s", median(steps), steps, params)
+    elif first.kernels:
+        times = figure("kernel_time", first.kernel_seconds, "s", params=params)
+    else:
+        seconds = sum(operator.host for operator in first.profile.operators)
+        times = figure("operator_time", seconds, "s", params=params)
+    for note in notes:
+        account.note(note)
+    unknown = (None,) * len(steps)
+    measurement = Measurement(
+        (times, *_bandwidths(job, params)), notes=tuple(notes), profile=first.profile
+    )
+    if steps:
+        index = tuple(range(len(steps)))
+        ranks = tuple(Rank(capture.rank or 0, capture.steps) for capture in job if len(job) > 1)
+        table = Steps(
+            index, steps, unknown, unknown, unknown, tuple("timed" for _ in steps), "host"
+        )
+        measurement = replace(measurement, steps=table, ranks=ranks)
+    return Found(
+        "trace",
+        measurement,
+        started=_date(first.start),
+        seconds=sum(steps),
+        machine=gpus.machine_with(capture.gpu for capture in job),
+    )
+
+
+def _date(microseconds: float) -> datetime | None:
+    """Some traces count from the machine's start, which gives a date in the 1970s."""
+    date = date_at(microseconds / 1e3)
+    return date if date and date.year > 2015 else None
+
+
+def _notes(job: Sequence[_Capture]) -> Iterator[str]:
+    first = job[0]
+    whose = f"Rank {first.rank}" if first.world_size > 1 and first.rank is not None else "The trace"
+    if first.kernels:
+        seconds = quantity(first.kernel_seconds, "s")
+        yield f"{whose} has {counted(first.kernels, 'kernel')}, which take {seconds} in all."
+    if not first.steps:
+        yield "The trace marks no steps, so its times are totals. profiler.step() would mark them."
+    if first.world_size > 1:
+        slowest = "The steps are the slowest one's, and the profile is the first one's."
+        covered = f"It covers {len(job)} of {first.world_size} ranks."
+        yield f"{covered} {slowest}" if len(job) > 1 else covered
+
+
+def _bandwidths(job: Sequence[_Capture], params: Params) -> Iterator[Result]:
+    """Total bytes over total time. A mean of the copies' rates would be that of the small ones."""
+    for direction, memory in sorted({kind for capture in job for kind in capture.copies}):
+        parts = [c.copies[direction, memory] for c in job if (direction, memory) in c.copies]
+        size, seconds, count = map(sum, zip(*parts, strict=True))
+        if seconds:
+            kind = {"direction": direction, **({"memory": memory} if memory else {})}
+            metric = gpus.copy_metric(direction, size / count, job[0].gpu)
+            yield Result(metric, "B/s", size / seconds, (), {**kind, **params})
+
+
+FORMAT = Format("torch-profiler", _recognises, _read, _read_together)
