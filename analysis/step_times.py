@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pacekeeper.run import Params, Run, Steps
+from pacekeeper.run import Measurement, Params, Run, Steps
 from pacekeeper.storage.series import Floats
 
 # A stall takes this many times the median, and lies this many median deviations above it.
@@ -72,8 +72,19 @@ def step_times(runs: Sequence[Run], params: Params | None = None) -> list[float]
     ]
 
 
+def rank_step_times(found: Measurement) -> dict[int, float | None]:
+    """The median of each rank's timed steps."""
+    timed = np.array(found.steps.phase if found.steps else ()) == "timed"
+
+    def median(seconds: Floats) -> float | None:
+        seconds = seconds[timed] if len(seconds) == len(timed) else seconds
+        return float(np.median(seconds)) if len(seconds) else None
+
+    return {rank.rank: median(np.array(rank.seconds)) for rank in found.ranks}
+
+
 def ranks_beside(run: Run, siblings: Sequence[Run]) -> dict[int, list[float]]:
-    """Each rank's step times: from the run itself, or else from that rank's nearest run in time."""
+    """Where a run holds one rank of several: its step times, and each other's nearest run's."""
     sizes = {result.params.get("world_size") for result in run.measurement.results}
     alike = [
         other

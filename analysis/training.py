@@ -33,6 +33,7 @@ class Timing:
     parameters: int | None = None
     repeats_forward: bool = False
     loader_batch_size: int | None = None
+    kept: int = KEPT_STEPS
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Training:
     steps: Steps
     workload: Workload
     notes: tuple[str, ...]
+    # How the samples were read off a step.
+    counter: Callable[[Step], int | None]
 
 
 class _Row(NamedTuple):
@@ -69,6 +72,7 @@ class _Total:
 class _Totals:
     """Exact sums over all steps, and a uniform sample of the steps themselves."""
 
+    most: int
     timed: _Total = field(default_factory=_Total)
     paused: _Total = field(default_factory=_Total)
     samples: _Total = field(default_factory=_Total)
@@ -87,9 +91,9 @@ class _Totals:
             self.timed.add(row.seconds, 0)
             self.samples.add(row.seconds, row.samples)
             self.tokens.add(row.seconds, row.tokens)
-        if len(self.kept) < KEPT_STEPS:
+        if len(self.kept) < self.most:
             self.kept.append(row)
-        elif (slot := self.dice.randrange(self.timed.steps + self.paused.steps)) < KEPT_STEPS:
+        elif (slot := self.dice.randrange(self.timed.steps + self.paused.steps)) < self.most:
             self.kept[slot] = row
 
     def rate(self, total: _Total) -> float | None:
@@ -110,7 +114,7 @@ def summarise(steps: Iterable[Step], timing: Timing) -> Training | None:
         return any(getattr(step, kind) > most for kind, most in allowed.items())
 
     source, counter = _counter([step for step in evidence if not is_paused(step)], timing)
-    totals = _Totals()
+    totals = _Totals(timing.kept)
     for position, step in enumerate(chain(head, remaining)):
         row = _Row(position, step.seconds, counter(step), step.tokens, step.minibatches, "timed")
         if position < timing.warmup:
@@ -138,7 +142,7 @@ def summarise(steps: Iterable[Step], timing: Timing) -> Training | None:
         notes.append(f"No sample count, so this is judged by step time. {why}")
     index, seconds, sample_counts, tokens, minibatches, phases = zip(*rows, strict=True)
     columns = Steps(index, seconds, sample_counts, tokens, minibatches, phases, timing.clock)
-    return Training(results, columns, workload, tuple(notes))
+    return Training(results, columns, workload, tuple(notes), counter)
 
 
 def _allowed_interruptions(
@@ -219,8 +223,8 @@ def _notes(totals: _Totals, timing: Timing) -> list[str]:
     if totals.paused.steps:
         apart = counted(totals.paused.steps, "step")
         notes.append(f"{apart} with an evaluation or a checkpoint set apart, as pause_time.")
-    if steps > KEPT_STEPS:
-        notes.append(f"Rates cover all {steps:,} steps; medians, {KEPT_STEPS:,} drawn at random.")
+    if steps > timing.kept:
+        notes.append(f"Rates cover all {steps:,} steps; medians, {timing.kept:,} drawn at random.")
     return notes
 
 

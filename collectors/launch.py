@@ -13,13 +13,15 @@ from statistics import fmean
 from typing import Any
 
 from pacekeeper import timer
-from pacekeeper.analysis.training import Timing, summarise
+from pacekeeper.analysis.training import Timing
 from pacekeeper.collectors import agent, failures, shell
 from pacekeeper.collectors.hardware import GpuWatch, gpus_for, system_software
 from pacekeeper.collectors.processes import Exit
+from pacekeeper.collectors.ranks.deaths import Deaths
+from pacekeeper.collectors.ranks.merging import job_of, one_for_each_rank
 from pacekeeper.collectors.reports import Report, all_done, read_reports
 from pacekeeper.collectors.traces.launched import NO_PROFILE, profile_from
-from pacekeeper.collectors.workspace import Workspace
+from pacekeeper.collectors.workspace import PLACE_VARIABLE, Workspace, uses_srun
 from pacekeeper.config import Device
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Environment, Failure, Measurement, Params, Result
@@ -78,6 +80,7 @@ def _harmless(env: dict[str, str], command: str, scratch: Path) -> dict[str, str
         "YOLO_AUTOINSTALL": "false",
         "YOLOv5_AUTOINSTALL": "false",
         "PYTHONUNBUFFERED": "1",
+        "SLURM_KILL_BAD_EXIT": "1",
     }
     # An old commit's script must not put its old requirements into today's environment.
     if not re.search(r"\bpip[\d.]* +install\b", command):
@@ -96,6 +99,8 @@ def timed_env(site: Site, boot: Path, command: str, scratch: Path, reports: Path
     """The variables of a launch whose timers report into `reports`."""
     env = _harmless(launch_env(site, boot, scratch), command, scratch)
     env[timer.OUTPUT] = str(reports)
+    # Where the launcher is itself a task of srun, its launch is not one of that step's ranks.
+    env.pop("SLURM_STEP_NUM_TASKS", None)
     if site.profile and env.get(PROFILE_SWITCH, "").lower() not in ("off", "0", "false", "no"):
         redirect = json.loads(env.get(agent.REDIRECT, "{}"))
         env[agent.PROFILE_ROOT] = redirect.get("checkout") or str(site.folder.resolve())
@@ -115,20 +120,24 @@ def measure_command(
     with workspace.subfolder("scratch") as scratch, workspace.subfolder("reports") as folder:
         env = timed_env(site, workspace.boot, command, scratch, folder)
         env[timer.STEP_LIMIT] = str(steps)
-        watch = GpuWatch(gpus_for(site.device))
+        watch, deaths = GpuWatch(gpus_for(site.device)), Deaths(folder)
 
         def finished() -> bool:
             done = all_done(folder)
             watch.poll(now=done)
-            return done
+            return done or deaths.is_doomed()
 
         started = time.time()
         ended = workspace.supervisor.run(shell.expand(command), site.folder, env, timeout, finished)
         reports = read_reports(folder)
         found = measurement_from(reports, watch, site.device, started, steps, batch_size)
-    found = unless_failed(found, ended, timeout, reports)
+        # Ranks that were ended from here did not die.
+        if ended.status is not None:
+            deaths.look()
+        death = deaths.failure(reports, failures.failure_of(ended, timeout))
+    found = unless_failed(found, ended, timeout, reports, death)
     if found.failure:
-        return found
+        return _with_srun_advice(found, found.failure, command, workspace)
     if steps and agent.PROFILE_ROOT in env and not failures.failure_of(ended, timeout):
         left = timeout - (time.time() - started)
         found = _profiled_anew(found, reports[0], workspace, site, command, left)
@@ -137,6 +146,18 @@ def measure_command(
             found, "No trace was kept: torch's profiler saw no step after the timed ones."
         )
     return found
+
+
+def _with_srun_advice(
+    found: Measurement, failure: Failure, command: str, workspace: Workspace
+) -> Measurement:
+    if not uses_srun(command) or "couldn't chdir" not in failure.output:
+        return found
+    message = (
+        f"{failure.message}\nA node cannot see the checkout in {workspace.folder.parent}. "
+        f"Name a folder that all nodes share in {PLACE_VARIABLE}."
+    )
+    return dataclasses.replace(found, failure=dataclasses.replace(failure, message=message))
 
 
 def _profiled_anew(
@@ -182,11 +203,17 @@ def _noted(found: Measurement, note: str) -> Measurement:
 
 
 def unless_failed(
-    found: Measurement, ended: Exit, timeout: float, reports: Sequence[Report] = ()
+    found: Measurement,
+    ended: Exit,
+    timeout: float,
+    reports: Sequence[Report] = (),
+    death: Failure | None = None,
 ) -> Measurement:
     """`reports` tell whether the timed steps were in by then, which a later crash leaves good."""
-    failure = failures.failure_of(ended, timeout)
-    if failure and not found.failure and reports and reports[0].fields.get("timed"):
+    failure = death or failures.failure_of(ended, timeout)
+    ranks = [report.fields for report in one_for_each_rank(reports)]
+    timed = all(rank.get("timed") or (len(ranks) > 1 and rank.get("complete")) for rank in ranks)
+    if failure and not found.failure and ranks and timed:
         return _noted(found, f"The launch failed ({failure.kind}) after its timed steps.")
     failure = failure or found.failure
     if failure:
@@ -218,27 +245,27 @@ def measurement_from(
     on_gpu = {report.fields["pid"] for report in reports if report.fields["clock"] != "host"}
     gpu_state = watch.summary(fields.get("first_step_at", started), len(on_gpu))
     environment = environment_from(facts, gpu_state, device)
-    training = reports and summarise(reports[0].steps(), _timing(fields, steps, batch_size))
-    if not training:
+    job = reports and job_of(reports, _timing(fields, steps, batch_size))
+    if not job:
         return Measurement(environment=environment, failure=Failure("no steps", failures.NO_STEPS))
     if failure := _wrong_thing_measured(fields, device):
         return Measurement(environment=environment, failure=failure)
 
-    world_size = fields["world_size"]
-    params = {"world_size": world_size, "rank": fields["rank"]} if world_size > 1 else {}
+    training = job.training
     results = (
         *training.results,
-        Result("peak_memory", "B", reports[0].peak_memory),
-        Result("time_to_first_step", "s", fields["first_step_at"] - started),
+        Result("peak_memory", "B", job.peak_memory),
+        Result("time_to_first_step", "s", job.first_step_at - started),
     )
     profile, profile_notes = profile_from(reports[0], _mean_step(results))
     return Measurement(
-        results=tuple(dataclasses.replace(result, params=params) for result in results),
+        results=tuple(dataclasses.replace(result, params=job.params) for result in results),
         steps=training.steps,
         workload=training.workload,
         environment=environment,
         notes=(*training.notes, *_notes(reports, environment), *profile_notes),
         profile=profile,
+        ranks=job.ranks,
     )
 
 
@@ -281,8 +308,6 @@ def _notes(reports: Sequence[Report], environment: Environment) -> list[str]:
         notes.append(f"{peers} loops were timed. The figures are those of the longest.")
     if fields["clock"] == "host":
         notes.append("No CUDA GPU was used: times are the host clock's, memory is the process's.")
-    if fields["world_size"] > 1:
-        notes.append(f"The figures are those of rank {fields['rank']} of {fields['world_size']}.")
     return notes + sharing_notes(environment)
 
 

@@ -23,6 +23,7 @@ _KEPT_BYTES = 32_000
 _KEPT_LINES = 60
 # These free their clients' shared memory and leave, if they get the time.
 _JANITORS = ("multiprocessing.resource_tracker", "torch_shm_manager")
+_SRUN_SECONDS = 15
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
@@ -162,8 +163,11 @@ def end_all(mark: str, session: int) -> None:
 
     Not SIGTERM: trainers answer that by saving a checkpoint, or by asking Slurm for a new job.
     """
+    known = _members(mark, session)
+    if not known:
+        return
+    _end_steps(known)
     start = time.monotonic()
-    known: set[psutil.Process] = set()
     while time.monotonic() - start < 30:
         known = {process for process in known if _alive(process)} or _members(mark, session)
         if not known:
@@ -176,6 +180,39 @@ def end_all(mark: str, session: int) -> None:
                 else:
                     process.resume()
         time.sleep(0.005)
+
+
+def end_tree(pid: int) -> None:
+    """Kill a process and its descendants, where they have no session or mark of their own."""
+    members = set()
+    with contextlib.suppress(psutil.Error):
+        members = {root := psutil.Process(pid), *root.children(recursive=True)}
+    _end_steps(members)
+    for process in members:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def _end_steps(members: set[psutil.Process]) -> None:
+    """Only srun reaches its tasks on other nodes. It answers SIGTERM by sending them SIGKILL."""
+    sruns = []
+    for process in members:
+        with contextlib.suppress(psutil.Error):
+            if process.name() == "srun":
+                # First the scripts around it, which would go on to their next line.
+                for parent in reversed(process.parents()):
+                    if parent in members and parent.name() != "srun":
+                        parent.suspend()
+                sruns.append(process)
+    for process in sruns:
+        with contextlib.suppress(psutil.Error):
+            # Each has a child of its name, which ends the step if srun itself is killed.
+            if process.parent() not in sruns:
+                process.terminate()
+            process.resume()
+    deadline = time.monotonic() + _SRUN_SECONDS
+    while any(map(_alive, sruns)) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
 
 
 def _alive(process: psutil.Process) -> bool:

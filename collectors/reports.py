@@ -1,13 +1,20 @@
 """Read what the timers of a launch wrote: JSON lines, one file for each timer."""
 
 import json
+import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pacekeeper.timer import Step
+
+# How long the ranks that are done wait for one that has not taken a step. A network file system
+# may take this long to show a new file.
+_LATE_RANK_SECONDS = 60.0
+_STEPS, _WAITS = '{"nanoseconds"', '{"waits"'
 
 
 @dataclass(frozen=True)
@@ -24,10 +31,23 @@ class Report:
             for nanoseconds, held in zip(line.get("nanoseconds", ()), counts, strict=True):
                 yield Step(nanoseconds / 1e9, *held)
 
+    def batches(self) -> Iterator[tuple[list[int], list[Any]]]:
+        """The steps as they were written: nanoseconds, and each stretch of like counts."""
+        for line in _lines(self.path, _STEPS):
+            yield line["nanoseconds"], line["counts"]
 
-def read_reports(folder: Path) -> list[Report]:
+    def waits(self) -> Counter[int]:
+        """The nanoseconds that a rank spent in collectives, for the steps that were watched."""
+        waits: Counter[int] = Counter()
+        for line in _lines(self.path, _WAITS):
+            waits.update(dict(line["waits"]))
+        return waits
+
+
+def read_reports(*folders: Path) -> list[Report]:
     """The one that stands for the launch comes first."""
-    reports = [report for path in folder.glob("steps-*.jsonl") if (report := _read(path)).fields]
+    paths = (path for folder in folders for path in folder.glob("steps-*.jsonl"))
+    reports = [report for path in paths if (report := _read(path)).fields]
 
     def standing(report: Report) -> tuple[Any, ...]:
         fields = report.fields
@@ -37,14 +57,19 @@ def read_reports(folder: Path) -> list[Report]:
 
 
 def all_done(folder: Path) -> bool:
-    """Whether the asked steps are in: from one timer, or from every rank on this node."""
+    """Whether the asked steps are in: from one timer, or from every rank."""
     if any(map(_overdue, folder.glob("steps-*.patience"))):
         return True
-    done = [_start(path.with_suffix(".jsonl")) for path in folder.glob("steps-*.done")]
-    if not done or any(start["world_size"] == 1 for start in done):
-        return bool(done)
+    if not (markers := list(folder.glob("steps-*.done"))):
+        return False
+    size = _start(markers[0].with_suffix(".jsonl")).get("world_size", math.inf)
+    if len(markers) < size and time.time() - markers[0].stat().st_mtime < _LATE_RANK_SECONDS:
+        return False
+    done = [_start(path.with_suffix(".jsonl")) for path in markers]
+    if any(start.get("world_size") == 1 for start in done):
+        return True
     started = [_start(path) for path in folder.glob("steps-*.jsonl")]
-    return {start.get("rank") for start in started} == {start["rank"] for start in done}
+    return {start.get("rank") for start in started} == {start.get("rank") for start in done}
 
 
 def _overdue(patience: Path) -> bool:
@@ -64,12 +89,14 @@ def _read(path: Path) -> Report:
         step_count += len(line.pop("nanoseconds", ()))
         # The script may reset torch's peak, so the highest reading counts.
         peak_memory = max(peak_memory, line.pop("peak_memory", 0))
+        line.pop("waits", None)
         fields |= line
     return Report(path, fields, step_count, peak_memory)
 
 
-def _lines(path: Path) -> Iterator[dict[str, Any]]:
+def _lines(path: Path, beginning: str = "") -> Iterator[dict[str, Any]]:
     with path.open(encoding="utf-8") as file:
         for line in file:
-            if line.endswith("\n"):  # A process that is killed may leave half a line.
+            # A process that is killed may leave half a line.
+            if line.startswith(beginning) and line.endswith("\n"):
                 yield json.loads(line)

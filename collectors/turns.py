@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import os
+import re
 import select
 import threading
 import time
@@ -22,6 +23,9 @@ from pacekeeper.run import Measurement
 
 # A launch that uses no processor for this long at its start is waiting, perhaps for the other.
 _IDLE_SECONDS, _IDLE_SHARE = 10.0, 0.01
+# Two such launches would contend for one port or allocation before they could show their ranks.
+_MANY_RANKS = re.compile(r"\b(srun|mpirun|mpiexec)\s|--(nproc.per.node|nnodes)[= ](?!1\s)")
+_HAS_RANKS = "each has several ranks, or runs through srun"
 
 
 class NoTurns(Exception):
@@ -39,6 +43,8 @@ class OutOfTime(Exception):
 class TurnTaker(contextlib.ExitStack):
     def __init__(self, workspace: Workspace, site: Site, command: str, timeout: float) -> None:
         super().__init__()
+        if _MANY_RANKS.search(command):
+            raise NoTurns(_HAS_RANKS)
         self._site, self._timeout = site, timeout
         scratch, self._folder = (self.enter_context(workspace.subfolder()) for _ in range(2))
         os.mkfifo(requests := self._folder / "requests")
@@ -63,7 +69,7 @@ class TurnTaker(contextlib.ExitStack):
         if not (reports := read_reports(self._folder)):
             raise NoTurns("one of them took no step beside the other")
         if reports[0].fields["world_size"] > 1:
-            raise NoTurns("each has several ranks")
+            raise NoTurns(_HAS_RANKS)
         self._running.members()
         self._running.pause()
 

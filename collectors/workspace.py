@@ -2,23 +2,35 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 import pacekeeper
 import pacekeeper.collectors
 from pacekeeper.collectors.processes import Supervisor, end_all
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import cache_folder
+
+PLACE_VARIABLE = "PACEKEEPER_WORKSPACE"
+_START_RANK = """
+if __name__ == "sitecustomize" and sys.version_info >= (3, 9):
+    from pacekeeper.collectors.ranks import life
+
+    life.start()
+"""
 
 
 class Workspace:
-    def __init__(self, echo: bool = False) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="pacekeeper-")).resolve()
+    def __init__(self, echo: bool = False, commands: Iterable[str] = ()) -> None:
+        """`commands` are those that it is for, since they may run on other nodes."""
+        self.folder = _new_folder(commands)
         # The guard waits for its input to close, which happens however this process ends.
         self._guard = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(self.folder)],
@@ -53,6 +65,26 @@ class Workspace:
             self._guard.stdin.write(f"{launch}\n".encode())
 
 
+def uses_srun(command: str) -> bool:
+    return bool(re.search(r"\bsrun\s", command))
+
+
+def _new_folder(commands: Iterable[str]) -> Path:
+    """Other nodes cannot see this one's TMPDIR, and a cluster's nodes share the home folder."""
+    nodes = os.environ.get("SLURM_JOB_NUM_NODES")
+    spreads = nodes != "1" if nodes else any(map(uses_srun, commands))
+    parent = os.environ.get(PLACE_VARIABLE) or (cache_folder() / "workspaces" if spreads else None)
+    try:
+        if parent:
+            os.makedirs(parent, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix="pacekeeper-", dir=parent)).resolve()
+    except OSError as error:
+        raise PacekeeperError(
+            f"No folder for checkouts can be made in {parent or 'TMPDIR'}: {error.strerror}. "
+            f"Name another in {PLACE_VARIABLE}."
+        ) from error
+
+
 def lay_out_agent(boot: Path) -> Path:
     """A folder for PYTHONPATH that holds Pacekeeper alone, and none of its dependencies."""
     package = boot / "pacekeeper"
@@ -61,7 +93,8 @@ def lay_out_agent(boot: Path) -> Path:
     for module in Path(pacekeeper.__file__).parent.glob("*.py"):
         shutil.copyfile(module, package / module.name)
     shutil.copytree(collectors, package / "collectors", ignore=shutil.ignore_patterns("*.pyc"))
-    shutil.copyfile(collectors / "agent" / "sitecustomize.py", boot / "sitecustomize.py")
+    start = (collectors / "agent" / "sitecustomize.py").read_text()
+    (boot / "sitecustomize.py").write_text(start + _START_RANK)
     return boot
 
 

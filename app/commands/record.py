@@ -1,6 +1,7 @@
 """`pacekeeper record`"""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import sys
@@ -17,6 +18,7 @@ from pacekeeper.collectors.hardware import this_machine
 from pacekeeper.collectors.launch import Site
 from pacekeeper.collectors.lines import note_lines
 from pacekeeper.collectors.probe import Overrides, from_command
+from pacekeeper.collectors.ranks.parts import Part
 from pacekeeper.collectors.record import record
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.collectors.runs import new_run
@@ -60,28 +62,31 @@ def run(args: argparse.Namespace) -> int:
         note_lines(repository, journal, repository.main_branch(config.branch), "HEAD")
     started = datetime.now(UTC)
     # In the store, which every node of a cluster job can reach.
-    with tempfile.TemporaryDirectory(prefix=".recording-", dir=journal.store) as work:
-        env = with_python(os.environ, python, Path(work, "bin"))
+    work = Path(tempfile.mkdtemp(prefix=".recording-", dir=journal.store))
+    with contextlib.closing(Part(work, os.environ)) as part:
+        env = with_python(os.environ, python, work / "bin")
         site = Site(here, env, python or sys.executable, device)
-        found, status = record(args.command, site, Path(work), probe.batch_size)
-    stored = new_run(
-        probe=probe.name,
-        kind="project",
-        command=command,
-        definition=dataclasses.replace(probe, steps=0).definition(command, config),
-        commit=commit,
-        machine=machine,
-        started=started,
-        measurement=found,
-        remote=repository.remote() if repository else None,
-        in_series=clean,
-    )
-    journal.add_run(stored)
+        found, status = record(args.command, site, work, probe.batch_size, part)
+        if found is None:  # Another `record` of this job stores the run.
+            return 2 if status else 0
+        stored = new_run(
+            probe=probe.name,
+            kind="project",
+            command=command,
+            definition=dataclasses.replace(probe, steps=0).definition(command, config),
+            commit=commit,
+            machine=machine,
+            started=started,
+            measurement=found,
+            remote=repository.remote() if repository else None,
+            in_series=clean,
+        )
+        journal.add_run(stored)
 
     # All on stderr, since stdout is the script's.
     progress(f"pacekeeper: {stored.probe}  {describe_run(stored)}")
     failure = stored.measurement.failure
-    notes = [*found.notes, failure.message] if failure else list(found.notes)
+    notes = [*stored.measurement.notes, *([failure.message] if failure else [])]
     if not clean:
         notes.append("This code is not exactly a commit's, so the run is stored but not charted.")
     for note in notes:

@@ -29,4 +29,5 @@ STANDARD: dict[str, StandardProbe] = {
     "resnet110": StandardProbe(1, "Does half precision pay on a narrow network?"),
     "resnet50": StandardProbe(1, "Does half precision pay on a wide network?"),
     "gpt": StandardProbe(1, "How much of the peak does a transformer get?"),
+    "allreduce": StandardProbe(1, "How fast do ranks sum their gradients?", in_report=False),
 }

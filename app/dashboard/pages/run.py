@@ -9,13 +9,14 @@ from pacekeeper.app import wording
 from pacekeeper.app.dashboard import controls
 from pacekeeper.app.dashboard.charts import steps as charts
 from pacekeeper.app.dashboard.views import labels, run_details
+from pacekeeper.app.dashboard.views import ranks as rank_views
 from pacekeeper.app.dashboard.views.markup import advice, folded, tag
 from pacekeeper.app.dashboard.views.tables import as_csv
 from pacekeeper.app.dashboard.visit import Visit
 from pacekeeper.app.repeating import repeating_command
 from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.run import Run, Steps
+from pacekeeper.run import Measurement, Run, Steps
 from pacekeeper.units import counted, describe_params, quantity
 
 _NO_COMMIT = "none"
@@ -37,7 +38,9 @@ def draw(visit: Visit) -> None:
         controls.table("Figures", run_details.figures(run), _SHOWN_FIGURES)
     if found.steps and found.steps.index:
         _steps(found.steps, colour)
-    if len(ranks := ranks_beside(run, siblings)) > 1:
+    if found.ranks:
+        _ranks(found, colour)
+    elif len(ranks := ranks_beside(run, siblings)) > 1:
         controls.html(tag("h3", "Ranks side by side"))
         controls.chart(charts.distributions([(f"rank {n}", colour, t) for n, t in ranks.items()]))
     if run.command or run.kind == "standard":
@@ -123,6 +126,18 @@ def _steps(steps: Steps, colour: str) -> None:
         lambda: as_csv(header, zip(*columns, strict=True)),
     )
     controls.chart(charts.in_order(timeline, colour))
+
+
+def _ranks(found: Measurement, colour: str) -> None:
+    stragglers = sum(bool(rank.lag) for rank in found.ranks)
+    marks = [counted(stragglers, "straggler") if stragglers else "no straggler named"]
+    if any(rank.waiting is not None for rank in found.ranks):
+        marks += ["solid: working", "pale: waiting in collectives"]
+    table = rank_views.table(found)
+    title = tag("h3", counted(len(found.ranks), "rank"), (tag("span.quiet", m) for m in marks))
+    controls.titled(title, table.name, table.csv)
+    controls.chart(rank_views.bars(found, colour))
+    controls.html(table.html(_SHOWN_ROWS))
 
 
 def _profile(run: Run) -> None:

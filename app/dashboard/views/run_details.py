@@ -109,7 +109,7 @@ def environment(run: Run) -> Table:
         "memory": size(machine.memory) if machine.memory else None,
     }
     workload = {
-        "samples in a step": work.samples,
+        f"samples in a step{' of one rank' if run.measurement.ranks else ''}": work.samples,
         "counted by": work.count_source,
         "minibatches in a step": work.minibatches,
         "input shape": "×".join(map(str, work.input_shape or ())),

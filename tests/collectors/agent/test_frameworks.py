@@ -118,11 +118,11 @@ def test_hugging_face_trainer(project, device):
     assert rates["minibatch_time"] == pytest.approx(rates["step_time"] / 3)
 
 
-def test_spawned_ranks_all_end_and_the_figures_are_named_as_one_ranks(project):
+def test_spawned_ranks_all_end_and_make_one_run(project):
     project.commit({"train.py": SPAWNED})
     project.collect(command="python train.py {scratch}", steps=10, GLOO_SOCKET_IFNAME="lo")
     found = project.only_run().measurement
-    assert found.results[0].params == {"world_size": 2, "rank": 0}
+    assert found.results[0].params == {"world_size": 2}
     assert (found.workload.samples, found.steps.phase.count("timed")) == (8, 10)
 
 

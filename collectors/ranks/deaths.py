@@ -1,0 +1,150 @@
+"""Notice that a rank has died, and tell it from those that died of its death."""
+
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pacekeeper.collectors import failures
+from pacekeeper.collectors.reports import Report
+from pacekeeper.run import Failure, FailureKind
+
+_LOOK_SECONDS = 0.25
+# In this time a launcher ends the job by itself, and says more about it.
+GRACE_SECONDS = 3.0
+_LOST_PEER = re.compile(
+    r"Connection (closed|reset)|Broken pipe|remote process exited|ncclRemoteError|Socket Timeout"
+    r"|Timed out waiting|DistNetworkError|DistStoreError"
+)
+_KILLED = (
+    "It left no Python error, so a signal ended it: a crash in native code, or SIGKILL, as happens "
+    "when the host runs out of memory."
+)
+
+
+@dataclass(frozen=True)
+class Life:
+    """What `life.py` wrote of one process."""
+
+    rank: int
+    world_size: int
+    node: str
+    job: str
+    host: str
+    pid: int
+    born: float
+    stepping: bool
+    # By the file system's clock, which all nodes share.
+    ended: float = math.inf
+    # Empty after an orderly end, and None after a signal.
+    error: str | None = ""
+
+    @property
+    def died(self) -> bool:
+        # Before its first step, a process that calls exec looks the same as one that is killed.
+        killed = self.error is None and self.stepping
+        return killed or bool(self.error and self.error != "KeyboardInterrupt")
+
+    @property
+    def lost_a_peer(self) -> bool:
+        return bool(_LOST_PEER.search(self.error or ""))
+
+
+class Deaths:
+    """Follows the ranks that report into some folders."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._folders = folders
+        self._lives: dict[str, Life] = {}
+        self._read: set[str] = set()
+        self._next_look, self._first_seen = 0.0, math.inf
+        # The latest process of each rank: a launcher may start a dead one again.
+        self.ranks: dict[int, Life] = {}
+
+    def look(self) -> None:
+        for ending in (".start", ".steps", ".end"):
+            for folder in self._folders:
+                for path in folder.glob(f"life-*{ending}"):
+                    if path.name not in self._read:
+                        self._take(path)
+        # Where srun starts torchrun, that is a rank too, of a smaller world.
+        size = max((life.world_size for life in self._lives.values()), default=1)
+        in_order = sorted(self._lives.values(), key=lambda life: life.born)
+        self.ranks = {life.rank: life for life in in_order if life.world_size == size > 1}
+
+    def is_doomed(self) -> bool:
+        """Whether a rank has been dead for a while. Call it as often as you like."""
+        now = time.monotonic()
+        if now >= self._next_look:
+            self.look()
+            self._next_look = now + max(_LOOK_SECONDS, 10 * (time.monotonic() - now))
+            dead = any(life.died for life in self.ranks.values())
+            self._first_seen = min(self._first_seen, now) if dead else math.inf
+        return now - self._first_seen >= GRACE_SECONDS
+
+    def failure(self, reports: Sequence[Report], launch: Failure | None) -> Failure | None:
+        """As of the last look. `launch` is what the command's own end showed."""
+        lives = sorted(self.ranks.values(), key=lambda life: (life.ended, life.rank))
+        steps = {report.fields["rank"]: report.step_count for report in reversed(reports)}
+        dead = [life for life in lives if life.died]
+        own = [life for life in lives if not life.lost_a_peer]
+        if not lives or not (dead or launch):
+            return None
+        if not own or own[0].ended == math.inf:
+            return _vanished(own, dead)
+        first = own[0]
+        # One that ends in order may have finished its work, where another then fails by itself.
+        if not first.died:
+            first = next((life for life in own if life.error), first)
+        if first.error or first.error is None:
+            return _died(first)
+        behind = steps.get(first.rank, 0) < max(steps.values(), default=0)
+        if not (dead or behind or lives[-1].ended == math.inf):
+            return None
+        cause = f" {launch.message}" if launch else ""
+        when = f"after step {steps[first.rank] + 1}" if first.rank in steps else "before any step"
+        said = f"{_named(first)} left the job first, {when}.{cause}"
+        return Failure(launch.kind if launch else "crash", said)
+
+    def _take(self, path: Path) -> None:
+        try:
+            with path.open(encoding="utf-8") as file:
+                text, written = file.read(), os.fstat(file.fileno()).st_mtime
+            fields = json.loads(text) if text else {"error": None}
+        except (OSError, ValueError):
+            return
+        if path.suffix != ".end":
+            self._lives[path.stem] = Life(**fields, stepping=path.suffix == ".steps")
+        elif path.stem in self._lives:
+            self._lives[path.stem] = replace(self._lives[path.stem], **fields, ended=written)
+        else:
+            return
+        self._read.add(path.name)
+
+
+def _named(life: Life) -> str:
+    return f"Rank {life.rank} of {life.world_size} on {life.node}"
+
+
+def _died(life: Life) -> Failure:
+    when = "" if life.stepping else " before its first step"
+    cause = f": {life.error}" if life.error else f". {_KILLED}"
+    kind: FailureKind = "out of memory" if failures.is_out_of_memory(life.error or "") else "crash"
+    return Failure(kind, f"{_named(life)} died{when}{cause}")
+
+
+def _vanished(silent: Sequence[Life], dead: Sequence[Life]) -> Failure | None:
+    """Where all that have ended only lost a peer: a node that goes down leaves no word."""
+    if not dead:
+        return None
+    if not silent:
+        return _died(dead[0])
+    others = f", as did {len(silent) - 1} more" if len(silent) > 1 else ""
+    return Failure(
+        "crash",
+        f"{_named(silent[0])} stopped answering{others}. Rank {dead[0].rank} said: {dead[0].error}",
+    )

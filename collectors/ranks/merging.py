@@ -1,0 +1,225 @@
+"""Make one measurement of the reports of all ranks. Memory stays bounded however long they ran."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from statistics import fmean, median
+
+from pacekeeper.analysis.stragglers import describe_stragglers, find_lags
+from pacekeeper.analysis.training import KEPT_STEPS, Timing, Training, summarise
+from pacekeeper.collectors.reports import Report
+from pacekeeper.ranks import Rank
+from pacekeeper.run import Params
+from pacekeeper.timer import Step
+
+# The step times that a run keeps of all its ranks together, and the fewest steps.
+_KEPT_TIMES, _FEWEST_KEPT = 1_000_000, 1000
+# A rate needs a count from every rank for nearly every step.
+_COUNTED_SHARE = 0.9
+_SAMPLE_RATES = ("throughput", "overall_throughput")
+
+Counts = Sequence[int | None]
+Pauses = Mapping[int, tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Job:
+    training: Training
+    peak_memory: int
+    first_step_at: float
+    params: Params = field(default_factory=dict)
+    ranks: tuple[Rank, ...] = ()
+
+
+@dataclass
+class _Columns:
+    """The steps that the run keeps, on one rank."""
+
+    seconds: list[float] = field(default_factory=list)
+    samples: list[int | None] = field(default_factory=list)
+    tokens: list[int | None] = field(default_factory=list)
+
+
+def one_for_each_rank(reports: Sequence[Report]) -> list[Report]:
+    """In rank order: those of the job that the first report belongs to."""
+    found: dict[int, Report] = {}
+    for report in reports:
+        if all(report.fields[key] == reports[0].fields[key] for key in ("explicit", "world_size")):
+            found.setdefault(report.fields["rank"], report)
+    return [found[rank] for rank in sorted(found)]
+
+
+def job_of(reports: Sequence[Report], timing: Timing) -> Job | None:
+    """None where no step was timed. `timing` is that of the first report."""
+    first, ranks = reports[0], one_for_each_rank(reports)
+    size, rank = first.fields["world_size"], first.fields["rank"]
+    if size > 1 and len(ranks) == size:
+        return _whole(ranks, timing)
+    if not (training := summarise(first.steps(), timing)):
+        return None
+    job = Job(training, first.peak_memory, first.fields["first_step_at"])
+    if size == 1:
+        return job
+    note = (
+        f"Only {len(ranks)} of {size} ranks reported, so the figures are those of rank {rank}. "
+        "Every rank must run the timer, and reach the folder that it reports into."
+    )
+    training = replace(training, notes=(*training.notes, note))
+    return replace(job, training=training, params={"world_size": size, "rank": rank})
+
+
+def _whole(reports: Sequence[Report], timing: Timing) -> Job | None:
+    count = min(report.step_count for report in reports)
+    warmup = max(report.fields.get("warmup", 0) for report in reports)
+    # Each rank stops by its own warm-up, and the steps after the first stop may be profiled.
+    stopped = any(report.fields.get("complete") or report.fields.get("timed") for report in reports)
+    if stopped and timing.limit and count > timing.limit:
+        warmup = min(warmup, count - timing.limit)
+    kept = min(KEPT_STEPS, max(_FEWEST_KEPT, _KEPT_TIMES // len(reports)))
+    timing = replace(timing, warmup=warmup if warmup < count else count // 2, kept=kept)
+    pauses = _pauses(reports)
+
+    # Which steps are kept and timed is the same on every rank, so any of them tells.
+    if not (training := summarise(_steps(reports[0], count, pauses), timing)):
+        return None
+    index, timed = training.steps.index, [phase == "timed" for phase in training.steps.phase]
+    columns = [_columns(report, index, training.counter) for report in reports]
+    times = [list(compress(column.seconds, timed)) for column in columns]
+    slowest = max(range(len(reports)), key=lambda rank: median(times[rank]))
+    longest = max(range(len(reports)), key=lambda rank: sum(times[rank]))
+    slow, long = (summarise(_steps(reports[r], count, pauses), timing) for r in (slowest, longest))
+    training = _totalled(slow or training, long or training, columns, timed)
+
+    ranks = _ranks(reports, columns, times, list(compress(index, timed)), timed)
+    notes = filter(None, [describe_stragglers(ranks), *training.notes])
+    return Job(
+        replace(training, notes=tuple(notes)),
+        max(report.peak_memory for report in reports),
+        max(report.fields["first_step_at"] for report in reports),
+        {"world_size": len(reports)},
+        ranks,
+    )
+
+
+def _pauses(reports: Sequence[Report]) -> Pauses:
+    """While one rank evaluates or saves, the others wait. So its pause is the whole job's."""
+    stretches = set()
+    for report in reports:
+        start = 0
+        for _, counts in report.batches():
+            for length, (*_, evaluations, checkpoints) in counts:
+                if evaluations or checkpoints:
+                    stretches.add((start, length, evaluations, checkpoints))
+                start += length
+    pauses: dict[int, tuple[int, int]] = {}
+    for start, length, evaluations, checkpoints in stretches:
+        for position in range(start, start + length):
+            before = pauses.get(position, (0, 0))
+            pauses[position] = max(before[0], evaluations), max(before[1], checkpoints)
+    return pauses
+
+
+def _steps(report: Report, count: int, pauses: Pauses) -> Iterator[Step]:
+    for position, step in zip(range(count), report.steps(), strict=False):
+        if pause := pauses.get(position):
+            step = step._replace(evaluations=pause[0], checkpoints=pause[1])
+        yield step
+
+
+def _columns(
+    report: Report, index: Sequence[int], counter: Callable[[Step], int | None]
+) -> _Columns:
+    columns, start = _Columns(), 0
+    for nanoseconds, counts in report.batches():
+        wanted = index[len(columns.seconds) : bisect_left(index, start + len(nanoseconds))]
+        columns.seconds += [nanoseconds[position - start] / 1e9 for position in wanted]
+        for length, held in counts:
+            start += length
+            step, kept = Step(0.0, *held), bisect_left(index, start) - len(columns.samples)
+            columns.samples += [counter(step)] * kept
+            columns.tokens += [step.tokens] * kept
+    return columns
+
+
+def _totalled(
+    slowest: Training, longest: Training, columns: Sequence[_Columns], timed: Sequence[bool]
+) -> Training:
+    """The step times of the slowest rank, and all ranks' samples over the longest rank's time."""
+    samples = _summed([column.samples for column in columns])
+    tokens = _summed([column.tokens for column in columns])
+    times = list(compress(longest.steps.seconds, timed))
+
+    def factor(total: Counts, own: Counts) -> float:
+        """A long run's rates cover more steps than are kept, so they are scaled, not made anew."""
+        whole, part = _rate(total, timed, times), _rate(own, timed, times)
+        return whole / part if whole and part else 0.0
+
+    factors = dict.fromkeys(_SAMPLE_RATES, factor(samples, longest.steps.samples))
+    factors["token_throughput"] = factor(tokens, longest.steps.tokens)
+    rates = {r.metric: r.value * factors.get(r.metric, 0) for r in longest.results}
+    results = tuple(
+        replace(result, value=rates[result.metric]) if result.metric in factors else result
+        for result in slowest.results
+        if result.metric not in factors or rates.get(result.metric)
+    )
+    steps = replace(slowest.steps, samples=samples, tokens=tokens)
+    job = replace(slowest, results=results, steps=steps)
+    if slowest.workload.samples and not rates.get("throughput"):
+        note = "Some ranks have no sample count, so this is judged by step time."
+        workload = replace(job.workload, count_source=None, samples=None)
+        return replace(job, workload=workload, notes=(*job.notes, note))
+    return job
+
+
+def _summed(counts: Sequence[Counts]) -> tuple[int | None, ...]:
+    return tuple(None if None in step else sum(step) for step in zip(*counts, strict=True))
+
+
+def _rate(counts: Counts, timed: Sequence[bool], times: Sequence[float]) -> float | None:
+    pairs = zip(compress(counts, timed), times, strict=True)
+    known = [(count, seconds) for count, seconds in pairs if count is not None]
+    seconds = sum([seconds for _, seconds in known])
+    enough = seconds and len(known) >= _COUNTED_SHARE * len(times)
+    return sum([count for count, _ in known]) / seconds if enough else None
+
+
+def _ranks(
+    reports: Sequence[Report],
+    columns: Sequence[_Columns],
+    times: Sequence[Sequence[float]],
+    index: Sequence[int],
+    timed: Sequence[bool],
+) -> tuple[Rank, ...]:
+    """`times` and `index` are those of the timed steps."""
+    waits = [_waits(report, index) for report in reports]
+    watched = [None not in step for step in zip(*waits, strict=True)]
+    work: Sequence[Sequence[float]] = times
+    if seen := any(watched):
+        times_watched = [list(compress(row, watched)) for row in times]
+        work = [
+            [max(0.0, step - (wait or 0)) for step, wait in zip(own, waited, strict=True)]
+            for own, waited in zip(
+                times_watched, (compress(row, watched) for row in waits), strict=True
+            )
+        ]
+    steps = [fmean(row) for row in (times_watched if seen else times)]
+    lags = find_lags(work, max(steps))
+    return tuple(
+        Rank(
+            rank,
+            tuple(column.seconds),
+            node=report.fields.get("node", ""),
+            throughput=_rate(column.samples, timed, times[rank]) or None,
+            peak_memory=report.peak_memory,
+            waiting=steps[rank] - fmean(work[rank]) if seen else None,
+            working=fmean(work[rank]),
+            lag=lags.get(rank),
+        )
+        for rank, (report, column) in enumerate(zip(reports, columns, strict=True))
+    )
+
+
+def _waits(report: Report, index: Sequence[int]) -> list[float | None]:
+    waits = report.waits()
+    return [waits[step] / 1e9 if step in waits else None for step in index]

@@ -1,0 +1,163 @@
+"""Several `record`s of one job, one for each task or node, make one run.
+
+They share only the store. Each keeps a file fresh in the job's folder there, whose name gives its
+lowest rank, its own folder and its state. The one that holds rank 0 stores the run. Where that
+one is gone or the job has failed, the first to claim the run stores it.
+"""
+
+import contextlib
+import hashlib
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pacekeeper.collectors.ranks.deaths import Deaths, Life
+from pacekeeper.collectors.workspace import remove
+
+# A part is stopped by a signal from the user or the scheduler, which is no rank's failure.
+RUNNING, ENDED, STOPPED, FAILED = "running", "ended", "stopped", "failed"
+_BEAT_SECONDS, _POLL_SECONDS = 2.0, 0.1
+# How long the others are waited for: after a failure, and otherwise where they give no sign.
+FAILED_SECONDS, SILENT_SECONDS = 5.0, 60.0
+_CLAIMED, _STORED, _LEFT = "claimed", "stored", "left"
+
+
+@dataclass(frozen=True, order=True)
+class _Entry:
+    rank: int
+    folder: Path
+    state: str
+    path: Path
+
+
+class Part:
+    """This `record`'s share of a job. `folder` is its own, directly in the store."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+        self._folder, self._began = folder, folder.stat().st_mtime
+        self._entry: Path | None = None
+        self._next_beat, self._rank = 0.0, 0
+        self._step = None
+        if env.get("SLURM_STEP_NUM_TASKS", "1") != "1":
+            names = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
+            self._step = " ".join(env.get(name, "") for name in names)
+        self._others: list[_Entry] = []
+        self._has_left = False
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether another part has stored the run."""
+        return (self._folder / _STORED).exists()
+
+    def beat(self, ranks: Mapping[int, Life], state: str = RUNNING) -> None:
+        if not ranks or (time.monotonic() < self._next_beat and self._is(state)):
+            return
+        self._next_beat, self._rank = time.monotonic() + _BEAT_SECONDS, min(ranks)
+        life = ranks[self._rank]
+        key = hashlib.sha256((self._step or f"{life.job} {life.world_size}").encode()).hexdigest()
+        job = self._folder.parent / f".job-{key[:16]}"
+        entry, before = job / f"{self._rank} {state} {self._folder.name}", self._entry
+        # Training matters more than its measurement. The next beat tries again.
+        with contextlib.suppress(OSError):
+            job.mkdir(exist_ok=True)
+            entry.touch()
+            self._entry = entry
+            if before and before != entry:
+                _withdraw(before)
+
+    def gather(self, ranks: Mapping[int, Life], state: str) -> tuple[list[Path], set[str]] | None:
+        """Where this part is to store the run: the folders of all parts, and their states."""
+        if not ranks or len(ranks) == ranks[min(ranks)].world_size:
+            return [self._folder], {state}
+        size, start = ranks[min(ranks)].world_size, time.monotonic()
+        troubled = math.inf
+        while not self.is_stored:
+            self.beat(ranks, state)
+            now, entries = time.monotonic(), self._entries()
+            states = {state, *(entry.state for entry in entries)}
+            if FAILED in states:
+                troubled = min(troubled, now)
+            first = next((entry for entry in entries if self._is_heard(entry)), None)
+            leads = not first or first.folder == self._folder
+            if not leads and first and first.rank == 0 and state != FAILED:
+                with contextlib.suppress(OSError):
+                    (self._folder / _LEFT).touch()
+                self._has_left = True
+                return None
+            overdue = now - troubled > FAILED_SECONDS * (1 if leads else 1.5)
+            if overdue or (leads and self._are_all_in(entries, size, now - start)):
+                if self._claim(entries):
+                    return [self._folder, *(entry.folder for entry in self._others)], states
+                if now - min(troubled, start) > 2 * SILENT_SECONDS:
+                    break
+            time.sleep(_POLL_SECONDS * (1 + len(entries) / 50))
+        return None
+
+    def close(self) -> None:
+        """Call it once the run is stored, or known to be another part's to store."""
+        for entry in self._others:
+            with contextlib.suppress(OSError):
+                (entry.folder / _STORED).touch()
+            if (entry.folder / _LEFT).exists():
+                remove(entry.folder)
+            _withdraw(entry.path)
+        # Each side writes its mark before it looks for the other's, so one of them clears up.
+        if not self._has_left or self.is_stored:
+            if self._entry:
+                _withdraw(self._entry)
+            remove(self._folder)
+
+    def _is(self, state: str) -> bool:
+        return bool(self._entry and self._entry.name.split(" ")[1] == state)
+
+    def _entries(self) -> list[_Entry]:
+        """By rank, with one for each. An earlier launch may have met at the same address."""
+        found: dict[int, _Entry] = {}
+        for entry in sorted(self._listed(), key=lambda e: (e.state == RUNNING, -_touched(e.path))):
+            is_own = entry.folder == self._folder
+            overlaps = self._step or _touched(entry.path) >= self._began
+            if is_own or (overlaps and entry.rank not in found):
+                found[entry.rank] = entry
+        return sorted(found.values())
+
+    def _listed(self) -> Iterator[_Entry]:
+        for path in self._entry.parent.glob("* * .recording-*") if self._entry else ():
+            rank, state, name = path.name.split(" ", 2)
+            yield _Entry(int(rank), self._folder.with_name(name), state, path)
+
+    def _is_heard(self, entry: _Entry) -> bool:
+        """Against this part's own file, since the nodes' clocks may differ."""
+        assert self._entry
+        fresh = _touched(self._entry) - _touched(entry.path) < SILENT_SECONDS
+        return fresh and not (entry.folder / _LEFT).exists()
+
+    def _are_all_in(self, entries: list[_Entry], size: int, waited: float) -> bool:
+        if any(entry.state == RUNNING and self._is_heard(entry) for entry in entries):
+            return False
+        deaths = Deaths(*(entry.folder for entry in entries))
+        deaths.look()
+        return len(deaths.ranks) == size or waited > SILENT_SECONDS
+
+    def _claim(self, entries: list[_Entry]) -> bool:
+        try:
+            ((entries[0].folder if entries else self._folder) / _CLAIMED).mkdir()
+        except OSError:
+            return False
+        self._others = [entry for entry in entries if entry.folder != self._folder]
+        return True
+
+
+def _touched(path: Path) -> float:
+    # Opening it makes a network file system ask its server.
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return os.fstat(file.fileno()).st_mtime
+    return -math.inf
+
+
+def _withdraw(entry: Path) -> None:
+    with contextlib.suppress(OSError):
+        entry.unlink()
+        entry.parent.rmdir()
