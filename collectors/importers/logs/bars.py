@@ -43,8 +43,9 @@ _TRAINING = re.compile(r"train|epoch|\bsteps?\b|\biter|fine ?tun|\bloss\b|\bbatc
 _LABELS = ("rank", "default", "stdout", "stderr", "info")
 _EPOCH = re.compile(r"(?i)epoch\W{0,3}(\d{1,9})\b(?!%)")
 _MOST_BARS = 1000
-# An unnamed bar is taken for training where it ran this many times as long as any other.
+# Of several bars that may be training, one is taken where it ran this many times as long.
 _LONGER = 3
+_COARSE = 0.05
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,9 @@ class Bars:
         account.note(f"Training is taken to be {bar}, and a step one iteration of it.")
         if self._lightning:
             account.format = "Lightning progress bar"
-        steps, seconds = step_times(bars[bar], by_epoch=bar.name == "epoch")
+        steps, seconds, rounding = step_times(bars[bar], by_epoch=bar.name == "epoch")
+        if _COARSE < (rough := float(np.median(rounding))) < math.inf:
+            account.note(f"The bar has few digits: the step time may be off by up to {rough:.0%}.")
         first, never = np.arange(len(steps)) == 0, np.zeros(len(steps), bool)
         timed = Timed({"step": steps, "seconds": seconds}, first, never, never)
         self.length = int(bar.total or 0)

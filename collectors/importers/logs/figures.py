@@ -65,7 +65,7 @@ def measurement_of(timed: Timed, options: Options, account: Account) -> Measurem
             "To count them all the same, give --warmup 0."
         )
     _describe(table[lead], _MEASURED[lead], readable & warmup, readable & paused, counts, account)
-    _compare_launches(cost[counts], np.cumsum(timed.first)[counts], account)
+    _compare_launches(cost[counts], np.cumsum(timed.first, dtype=float)[counts], account)
     phases = np.select([warmup, paused], ["warm-up", "paused"], "timed")
     has_time = np.isfinite(table["seconds"])
     steps = _steps(where(table, has_time), phases[has_time].tolist()) if has_time.any() else None

@@ -119,8 +119,9 @@ class Events:
         leads = table["rank"] == table["rank"][0]
         account.skip("event", "from another rank", int((~leads).sum()))
         table = where(table, leads)
-        # Its own step numbers count steps, samples or tokens, by benchmark.
-        table["step"] = np.arange(len(table["rank"])) + 2.0
+        # Its own step numbers count steps, samples or tokens, by benchmark. These start past 1,
+        # since an event is never that of the first step alone.
+        table["step"] = np.arange(2, len(table["rank"]) + 2, dtype=float)
         if np.isfinite(table["sample_rate"]).any():
             self._settle_unit(table, account)
         elif len(self._batch_sizes) == 1:

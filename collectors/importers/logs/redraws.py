@@ -31,8 +31,8 @@ def passes_of(table: Table) -> Table:
     return table | {"first": first.astype(float), "last": np.append(first[1:], True).astype(float)}
 
 
-def step_times(table: Table, by_epoch: bool) -> tuple[Column, Column]:
-    """Counts, and the time of a step up to each."""
+def step_times(table: Table, by_epoch: bool) -> tuple[Column, Column, Column]:
+    """Counts, the time of a step up to each, and the share of it that rounding may be."""
     step, clock, printed = table["step"], table["clock"] + _CLOCK_ROUNDING, table["printed"]
     seconds = np.where(table["inverse"] > 0, printed, 1 / printed)
     # If the rate is a running mean, the count over it is the clock, with more digits.
@@ -40,12 +40,12 @@ def step_times(table: Table, by_epoch: bool) -> tuple[Column, Column]:
     error = elapsed * _RATE_ROUNDING / printed
     agrees = ~(abs(elapsed - clock) > _CLOCK_ROUNDING + 1.5 * error + 0.05)
     if agrees.mean() < _AGREEING_SHARE or not (by_epoch or clock.max() > _LONG_SECONDS):
-        return step, seconds
+        return step, seconds, _RATE_ROUNDING / printed
     finer = error < _CLOCK_ROUNDING
     return _differences(table, np.where(finer, elapsed, clock), np.fmin(error, _CLOCK_ROUNDING))
 
 
-def _differences(table: Table, elapsed: Column, error: Column) -> tuple[Column, Column]:
+def _differences(table: Table, elapsed: Column, error: Column) -> tuple[Column, Column, Column]:
     step, first, last = table["step"], table["first"] > 0, table["last"] > 0
     which = np.cumsum(first) - 1
     parts = (elapsed[last] - elapsed[first]) / (_PRECISION * error[last])
@@ -53,7 +53,10 @@ def _differences(table: Table, elapsed: Column, error: Column) -> tuple[Column, 
     start, end = step[first][which], step[last][which]
     part = np.ceil(parts * (step - start) / np.maximum(end - start, 1))
     ends = first | last | (part != np.roll(part, -1))
-    step, elapsed, first, last = step[ends], elapsed[ends], first[ends], last[ends]
+    step, elapsed, error, first, last = (c[ends] for c in (step, elapsed, error, first, last))
     # An epoch's first redraw is only a starting point, unless the log has no other.
-    seconds = np.where(first, elapsed / step, (elapsed - before(elapsed)) / (step - before(step)))
-    return step[~first | last], seconds[~first | last]
+    took = np.where(first, elapsed, elapsed - before(elapsed))
+    seconds = took / np.where(first, step, step - before(step))
+    rounding = np.where(first, error, error + before(error)) / abs(took)
+    counts = ~first | last
+    return step[counts], seconds[counts], rounding[counts]

@@ -116,7 +116,8 @@ class Printed:
         return Found(PROBE, _measurement(self._summary, done, self._planned, account))
 
     def counts(self, steps: int) -> bool:
-        return _claims(self._summary, steps)
+        """Whether a bar of this length is that of the training which was summed up."""
+        return steps == self._planned or _claims(self._summary, steps)
 
 
 def _claims(summary: Entry, steps: float, key: str = "train_steps_per_second") -> bool:

@@ -1,0 +1,35 @@
+from types import SimpleNamespace
+
+import pytest
+
+from pacekeeper.collectors.importers.logs import FORMATS
+from pacekeeper.collectors.importers.reading import Account, NoTimings, Options
+from pacekeeper.collectors.importers.source import Source
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    """Reads text or bytes as the first of the logs' formats that recognises them."""
+    path = tmp_path_factory.mktemp("logs") / "job.log"
+
+    def read(content, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        source = Source(path)
+        own = "pattern" in options
+        kind = next(
+            (f for f in FORMATS if (f.takes_pattern if own else f.recognises(source))), None
+        )
+        if not kind:
+            raise NoTimings("Not recognised.")
+        account = Account(kind.name)
+        (found,) = kind.read(source, Options(**options), account)
+        return SimpleNamespace(
+            found=found,
+            format=account.format,
+            values={result.metric: result.value for result in found.measurement.results},
+            steps=found.measurement.steps,
+            notes=" ".join(account.notes),
+            skipped={why: count for (_, why), count in account.skipped.items()},
+        )
+
+    return read
