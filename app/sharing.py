@@ -1,11 +1,16 @@
 """What `push`, `pull` and `dashboard --remote` have in common."""
 
 import argparse
+import contextlib
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from pacekeeper.app.terminal import print_json, progress, say
+from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import repository_root
-from pacekeeper.storage.exchange import DEFAULT_REMOTE, Remote, Transfer, remote_named
+from pacekeeper.storage.exchange import DEFAULT_REMOTE, Remote, Transfer, pull, remote_named
+from pacekeeper.storage.journal import Journal
 from pacekeeper.units import counted
 
 REMOTE_HELP = (
@@ -37,3 +42,46 @@ def report(done: Transfer, remote: Remote, summary: str, as_json: bool) -> None:
         say(f"{summary} Left out: {counted(len(done.problems), 'file')}.")
     else:
         say(summary)
+
+
+class Follower:
+    """Pulls again and again, and tells the terminal each piece of news once."""
+
+    def __init__(self, journal: Journal, remote: Remote) -> None:
+        self._journal, self._remote = journal, remote
+        self._told: set[str] = set()
+        self._failing = False
+
+    def look(self) -> None:
+        try:
+            done = pull(self._journal, self._remote)
+        except (PacekeeperError, OSError) as error:
+            if not self._failing:
+                progress(f"{error}\nThe dashboard shows what it has, and keeps trying.")
+            self._failing = True
+            return
+        if self._failing:
+            progress(f"Following {self._remote} again.")
+        for problem in done.problems:
+            if problem not in self._told:
+                progress(problem)
+        if done.files:
+            progress(f"Pulled {amount(done)} from {self._remote}.")
+        self._told, self._failing = set(done.problems), False
+
+    @contextlib.contextmanager
+    def every(self, seconds: float) -> Iterator[None]:
+        """The first pull comes before the block, so that the first page is not empty."""
+        stop = threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(seconds):
+                self.look()
+
+        progress(f"Following {self._remote}, every {seconds:g} s.")
+        self.look()
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()

@@ -13,13 +13,14 @@ from pacekeeper.storage.remotes.branch import Branch
 from pacekeeper.storage.remotes.folder import Folder, arriving
 from pacekeeper.storage.remotes.remote import Remote as Remote
 from pacekeeper.storage.remotes.remote import shown
+from pacekeeper.storage.soundness import flaw_in
 
 DEFAULT_REMOTE = "branch:pacekeeper-data"
 
 # One folder and one file, so that no name leads out of the journal.
 _NAME = re.compile(rf"\w[\w-]{{0,63}}/\w[\w.-]{{0,200}}{re.escape(SUFFIX)}", re.ASCII)
 _NOT_A_NAME = "no journal file has such a name"
-_GIT_URL = re.compile(r"(https?|ssh|git)://.*|[^/]+@[^/]+:.*", re.DOTALL)
+_GIT_URL = re.compile(r"(https?|ssh|git)://.*|[^/:]+@[^/]+:.*", re.DOTALL)
 _FORMS = "branch:NAME, a folder such as ./results, or a URL such as s3://bucket/folder"
 
 
@@ -47,7 +48,7 @@ def remote_named(text: str | None, root: Path) -> Remote:
         return Branch(root, text.removeprefix("branch:"))
     if text.startswith("file://"):
         return Folder(Path(unquote(urlsplit(text).path)))
-    if _GIT_URL.fullmatch(text) and not text.startswith("s3"):
+    if _GIT_URL.fullmatch(text):
         raise PacekeeperError(f"A git or web address is not a remote for results. Give {_FORMS}.")
     if "://" in text:
         # fsspec takes a while to import.
@@ -70,7 +71,7 @@ def push(journal: Journal, remote: Remote) -> Transfer:
             done.problems.append(f"{journal.folder / name} is left out: {_NOT_A_NAME}.")
             continue
         try:
-            done.runs += len(journal.read(name).runs)
+            done.runs += _runs_in(journal, name, str(journal.folder / name))
             sound.append(name)
         except UnreadableEntry as error:
             done.problems.append(str(error))
@@ -109,12 +110,20 @@ def _take_in(journal: Journal, name: str, content: bytes | str, source: str) -> 
     try:
         # The remote keeps a copy, so there is no need to wait for the disk.
         with arriving(path, content, durable=False) as partial:
-            try:
-                return len(journal.read(f"{path.parent.name}/{partial.name}").runs)
-            except UnreadableEntry as error:
-                raise UnreadableEntry(str(error).replace(str(partial), source)) from error
+            return _runs_in(journal, f"{path.parent.name}/{partial.name}", source)
     except OSError as error:
         raise PacekeeperError(
             f"{path} cannot be written: {error.strerror}. What came before it is safe. "
             "Free some space there, and pull again."
         ) from error
+
+
+def _runs_in(journal: Journal, name: str, source: str) -> int:
+    """Raises for a file that must not travel, and calls it `source`."""
+    try:
+        entry = journal.read(name)
+    except UnreadableEntry as error:
+        raise UnreadableEntry(str(error).replace(str(journal.folder / name), source)) from error
+    if flaw := flaw_in(entry):
+        raise UnreadableEntry(f"{source} is left out: {flaw}.")
+    return entry.run_count

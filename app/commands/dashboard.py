@@ -1,11 +1,16 @@
 """`pacekeeper dashboard`"""
 
 import argparse
+import contextlib
 from pathlib import Path
 
-from pacekeeper.app import options
+from pacekeeper.app import options, sharing
 from pacekeeper.app.dashboard.server import LOOPBACK, serve
+from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import store_folder
+from pacekeeper.storage.journal import Journal
+
+_EVERY = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +34,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="also answer to this name on loopback, as behind a proxy; repeatable",
     )
+    parser.add_argument(
+        "--remote", nargs="?", const="", help=f"keep pulling from {sharing.REMOTE_HELP}"
+    )
+    parser.add_argument(
+        "--every",
+        type=options.duration,
+        metavar="TIME",
+        help=f"how often to pull from the remote, such as 30 or 5m (default: {_EVERY} s)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     store = store_folder(args.store, Path.cwd())
-    serve(store, args.port, not args.no_browser, args.host, args.read_only, args.allow_host)
+    following: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if args.remote is not None:
+        follower = sharing.Follower(Journal(store), sharing.chosen_remote(args.remote))
+        following = follower.every(args.every or _EVERY)
+    elif args.every:
+        raise PacekeeperError("--every says how often to pull. Add --remote, or leave it out.")
+    with following:
+        serve(store, args.port, not args.no_browser, args.host, args.read_only, args.allow_host)
     return 0

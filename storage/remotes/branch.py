@@ -3,7 +3,6 @@
 import contextlib
 import random
 import re
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -50,7 +49,7 @@ class Branch:
     def fetch(self, names: Sequence[str]) -> Iterator[tuple[str, bytes | str]]:
         plain = [name for name in names if self._files[name].startswith("100")]
         yield from ((name, NOT_A_FILE) for name in sorted({*names} - {*plain}))
-        with self._using("read", "Pull again."), tempfile.TemporaryFile() as asked:
+        with self._using("read", "Pull again."), self._mirror.scratch() as asked:
             asked.writelines(f"{self._files[name].split()[2]}\n".encode() for name in plain)
             asked.seek(0)
             with self._mirror.start("cat-file", "--batch", "--buffer", stdin=asked) as git:
@@ -142,7 +141,7 @@ class Branch:
     def _commit(self, folder: Path, names: Sequence[str]) -> None:
         """Without an index or a working tree, which would cost time for each older file."""
         message = f"Add {counted(len(names), 'journal file')} [skip ci]\n"
-        with tempfile.TemporaryFile() as stream:
+        with self._mirror.scratch() as stream:
 
             def write(command: str, data: bytes) -> None:
                 stream.write(b"%s\ndata %d\n%s\n" % (command.encode(), len(data), data))

@@ -19,6 +19,7 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.storage.journal import SUFFIX
 from pacekeeper.storage.remotes.remote import LARGEST_FILE, TOO_LARGE, shown, without_secrets
 
+_S3 = ("s3", "s3a")
 _INDEX_SUFFIX = ".txt.gz"
 # Beyond this many, a push merges the index's files into one.
 _MOST_INDEX_FILES = 24
@@ -33,7 +34,7 @@ class Bucket:
         # What a full listing found, where there was no index to trust.
         self._unindexed: set[str] = set()
         scheme = url.partition("://")[0]
-        if scheme in ("s3", "s3a") and shown(url) != url:
+        if scheme in _S3 and shown(url) != url:
             raise PacekeeperError(
                 f"{self} holds a login or options, which an S3 URL cannot. Set AWS_ACCESS_KEY_ID, "
                 "AWS_SECRET_ACCESS_KEY and, for a server of your own, AWS_ENDPOINT_URL."
@@ -41,7 +42,7 @@ class Bucket:
         try:
             fsspec.get_filesystem_class(scheme)
         except ImportError as error:
-            needs = "Install it with `pip install s3fs`" if scheme.startswith("s3") else error
+            needs = "Install it with `pip install s3fs`" if scheme in _S3 else error
             raise PacekeeperError(f"{self} needs a package that is missing. {needs}.") from error
         except ValueError as error:
             raise PacekeeperError(
@@ -50,6 +51,8 @@ class Bucket:
         with self._using("opened"):
             self._files, root = fsspec.url_to_fs(url, use_listings_cache=False)
         self._root = root.rstrip("/")
+        # An object appears whole or not at all. A file on a server, as over SFTP, does not.
+        self._holds_objects = scheme in (*_S3, "gs", "gcs", "az", "abfs")
         if not self._root:
             raise PacekeeperError(f"{self} names no place. Write it as in s3://bucket/folder.")
 
@@ -85,6 +88,8 @@ class Bucket:
             yield
         except Exception as error:  # Each of fsspec's back ends has errors of its own.
             said = without_secrets(str(error) or type(error).__name__, self._url).rstrip(".")
+            if isinstance(error, FileNotFoundError):
+                said = f"it does not exist ({said})"
             # Not `from error`: a traceback would print the URL's secrets.
             raise PacekeeperError(
                 f"{self} cannot be {verb}: {said}. Check its name, the credentials and the "
@@ -96,16 +101,23 @@ class Bucket:
         for _ in range(_LOOKS):
             # A file that has gone was merged into one that the next look finds.
             with contextlib.suppress(FileNotFoundError), ThreadPoolExecutor(_AT_ONCE) as pool:
-                paths = [p for p in self._below("index") if p.endswith(_INDEX_SUFFIX)]
+                paths = self._index_paths()
                 self._index = dict(zip(paths, pool.map(self._index_file, paths), strict=True))
                 return bool(self._index) and all(self._index.values())
         return False
+
+    def _index_paths(self) -> list[str]:
+        try:
+            paths = self._files.ls(f"{self._root}/index", detail=False)
+        except FileNotFoundError:
+            return []
+        return [path for path in paths if path.endswith(_INDEX_SUFFIX)]
 
     def _index_file(self, path: str) -> frozenset[str]:
         """Empty if it is damaged."""
         if path in self._index:
             return self._index[path]
-        content = self._files.cat_file(path)
+        content = self._get(path)
         try:
             with gzip.open(io.BytesIO(content)) as file:
                 return frozenset(file.read(LARGEST_FILE).decode().splitlines())
@@ -130,29 +142,45 @@ class Bucket:
         try:
             for path in paths:
                 with contextlib.suppress(FileNotFoundError):
-                    self._files.rm_file(path)
+                    self._files.rm(path)
                 self._index.pop(path, None)
         except OSError:
             return False
         return True
 
     def _listing(self) -> set[str]:
-        start = len(f"{self._root}/journal/")
-        return {path[start:] for path in self._below("journal") if path.endswith(SUFFIX)}
-
-    def _below(self, folder: str) -> list[str]:
-        return list(self._files.find(f"{self._root}/{folder}"))
+        folder = f"{self._root}/journal"
+        # A walk through folders would pass over one that it cannot read.
+        strict = {} if self._holds_objects else {"on_error": "raise"}
+        paths = self._files.find(folder, **strict) if self._files.exists(folder) else []
+        names = {path[len(folder) + 1 :] for path in paths if path.endswith(SUFFIX)}
+        if self._holds_objects and not names:
+            # A misspelt bucket must not pass for an empty one. A key may be good for a prefix only.
+            with contextlib.suppress(PermissionError):
+                self._files.ls(self._root.partition("/")[0])
+        return names
 
     def _content(self, name: str) -> bytes | str:
         try:
-            content: bytes = self._files.cat_file(f"{self._root}/journal/{name}")
+            content = self._get(f"{self._root}/journal/{name}")
+        except PermissionError:
+            return "these credentials may not read it"
         except FileNotFoundError:
             return f"it was deleted. Delete {self}/index too, and the next push makes a new one"
         return TOO_LARGE if len(content) > LARGEST_FILE else content
 
+    def _get(self, path: str) -> bytes:
+        """No more than it takes to see that the file is too large."""
+        try:
+            return bytes(self._files.cat_file(path, start=0, end=LARGEST_FILE + 1))
+        except OSError:
+            # S3 refuses any range of an empty file.
+            if self._files.size(path):
+                raise
+            return b""
+
     def _put(self, path: str, content: bytes) -> str:
-        # An object appears whole or not at all. A file on a server, as over SFTP, does not.
-        if self._files.async_impl:
+        if self._holds_objects:
             self._files.pipe_file(path, content)
             return path
         folder = path.rpartition("/")[0]

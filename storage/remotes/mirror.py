@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -37,6 +38,7 @@ _AIMING = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)"
     r"|QUARANTINE_PATH|SHALLOW_FILE|NAMESPACE)"
 )
+_NO_ROOM = re.compile(r"^(?!remote:).*(No space left on device|Disk quota exceeded)", re.MULTILINE)
 _WAIT = 600
 
 
@@ -87,11 +89,17 @@ class Mirror:
         shutil.rmtree(self._path, ignore_errors=True)
         self.git("init", "--quiet", "--bare", "--template=")
 
+    def scratch(self) -> IO[bytes]:
+        """On the same disk, so that a message about room names the right one."""
+        return tempfile.TemporaryFile(dir=self._path.parent)
+
     def git(self, *arguments: str, stdin: IO[bytes] | None = None) -> str:
         with self.start(*arguments, stdin=stdin or subprocess.DEVNULL) as process:
             output, complaint = process.communicate()
         if process.returncode:
             text = complaint.decode(errors="replace").strip()
+            if full := _NO_ROOM.search(text):
+                raise OSError(0, full[1])
             raise GitFailed(without_secrets(text, *self._urls))
         return os.fsdecode(output)
 

@@ -1,0 +1,177 @@
+"""`pacekeeper export`"""
+
+import argparse
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from pacekeeper.app import api, exports
+from pacekeeper.app.terminal import progress
+from pacekeeper.errors import PacekeeperError
+from pacekeeper.storage import frames, queries
+from pacekeeper.storage.database import Database
+from pacekeeper.storage.remotes.folder import arriving
+from pacekeeper.units import counted
+
+_ACTION = "github-action-benchmark"
+_FORMATS = {".csv": "csv", ".parquet": "parquet", ".json": _ACTION}
+
+# Writes the file's content, and comes with a few words on what that is.
+Export = tuple[Callable[[IO[bytes]], None], str]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "commits",
+        nargs="?",
+        metavar="REV",
+        help=f"a commit, or a range A..B (default: all; for {_ACTION}, HEAD)",
+    )
+    parser.add_argument(
+        "--output", "-o", metavar="FILE", help="the file to write (default: standard output)"
+    )
+    parser.add_argument(
+        "--format",
+        choices=_FORMATS.values(),
+        help="default: by the file's ending (.csv, .parquet, .json), or csv",
+    )
+    for noun in ("probe", "metric", "machine"):
+        parser.add_argument(
+            f"--{noun}", action="append", metavar="NAME", help=f"only this {noun}; repeatable"
+        )
+    parser.add_argument(
+        "--param",
+        action="append",
+        default=[],
+        type=_param,
+        metavar="NAME=VALUE",
+        help="only series with this parameter; repeatable",
+    )
+    parser.add_argument("--branch", help="only the commits of this branch")
+    parser.add_argument("--since", metavar="DATE", help="only runs from this day or time on (UTC)")
+    parser.add_argument("--until", metavar="DATE", help="only runs up to this day or time (UTC)")
+    parser.add_argument(
+        "--all-runs",
+        action="store_true",
+        help="also runs that are in no series: of a changed working tree, or from a comparison",
+    )
+    parser.add_argument(
+        "--better",
+        choices=exports.TOOLS,
+        help=f"for {_ACTION}: the metrics of this direction",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    output = None if args.output in (None, "-") else Path(args.output).expanduser()
+    kind = args.format or _format_of(output)
+    _check(args, kind, output)
+    database = Database(api.Store(args.store).folder)
+    write, what = (
+        _for_the_action(args, database) if kind == _ACTION else _table(args, database, kind)
+    )
+    for problem in database.problems:
+        progress(problem)
+    _deliver(write, output)
+    progress(f"Wrote {what}{f' to {output}' if output else ''}.")
+    return 0
+
+
+def _param(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a parameter such as world_size=8")
+    return name, value
+
+
+def _format_of(output: Path | None) -> str:
+    if output and output.suffix.lower() not in _FORMATS:
+        raise PacekeeperError(
+            f"The name {output} does not say which format to write. End it in .csv, .parquet or "
+            ".json, or give --format."
+        )
+    return _FORMATS[output.suffix.lower()] if output else "csv"
+
+
+def _check(args: argparse.Namespace, kind: str, output: Path | None) -> None:
+    if len(dict(args.param)) < len(set(args.param)):
+        raise PacekeeperError(
+            "--param gives two values for one name, which no series has. Keep one."
+        )
+    if kind == "parquet" and not output and sys.stdout.isatty():
+        raise PacekeeperError("Parquet is not text. Name a file with --output.")
+    if kind != _ACTION and args.better:
+        raise PacekeeperError(f"--better is for --format {_ACTION}. Here, choose with --metric.")
+    if kind == _ACTION and (
+        args.since or args.until or args.all_runs or ".." in (args.commits or "")
+    ):
+        raise PacekeeperError(
+            f"A file of {_ACTION} holds the points of one commit. Name that commit, and leave out "
+            "--since, --until and --all-runs; or export a range as CSV."
+        )
+
+
+def _filters(args: argparse.Namespace) -> api.Filters:
+    return api.Filters(
+        probe=args.probe,
+        metric=args.metric,
+        machine=args.machine,
+        params=dict(args.param),
+        commits=args.commits,
+        branch=args.branch,
+        since=args.since,
+        until=args.until,
+        all_runs=args.all_runs,
+    )
+
+
+def _table(args: argparse.Namespace, database: Database, kind: str) -> Export:
+    wanted, overview = api.chosen(database.journal.store, Path.cwd(), _filters(args))
+    with database.reading() as connection:
+        results = frames.results(connection, wanted, overview.line, full=kind == "parquet")
+        others = frames.count(connection, dataclasses.replace(wanted, series_only=False))
+    if others := others - len(results):
+        progress(f"With --all-runs, also {counted(others, 'result')} that no series has.")
+    write = exports.write_parquet if kind == "parquet" else exports.write_csv
+    commits = counted(results["commit"].nunique(), "commit")
+    return functools.partial(write, results), f"{counted(len(results), 'result')} of {commits}"
+
+
+def _for_the_action(args: argparse.Namespace, database: Database) -> Export:
+    # The action files the results under the commit that is checked out, so no other stands in.
+    filters: api.Filters = {**_filters(args), "commits": args.commits or "HEAD"}
+    wanted, _ = api.chosen(database.journal.store, Path.cwd(), filters)
+    with database.reading() as connection:
+        frames.check_names(connection, wanted)
+        series = queries.series_along(connection, wanted.commits or [])
+    direction, series = exports.benchmarks(series, wanted, args.better)
+    what = f"{counted(len(series), 'result')} of {series[0].points[0].sha[:7]}"
+    write = functools.partial(exports.write_benchmarks, series)
+    return write, f"{what} for `tool: {exports.TOOLS[direction]}`"
+
+
+def _deliver(write: Callable[[IO[bytes]], None], output: Path | None) -> None:
+    try:
+        if output is None:
+            write(sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        elif output.exists() and not output.is_file():  # Such as /dev/stdout.
+            with output.open("wb") as file:
+                write(file)
+        else:
+            # An earlier export stays until this one is whole.
+            with (
+                arriving(output.resolve(), b"", durable=False) as partial,
+                partial.open("wb") as file,
+            ):
+                write(file)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise PacekeeperError(
+            f"{output or 'The output'} cannot be written: {error.strerror}. "
+            "Name another file with --output."
+        ) from error
