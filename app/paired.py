@@ -1,12 +1,10 @@
 """What `compare` and `bisect` share: their options, and measuring in pairs, here or in a job."""
 
 import argparse
-import contextlib
 import copy
 import functools
-import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
@@ -28,7 +26,7 @@ from pacekeeper.collectors.workspace import Workspace
 from pacekeeper.config import Config
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import store_folder
-from pacekeeper.run import Commit, Machine
+from pacekeeper.run import Commit
 from pacekeeper.storage.journal import Journal
 
 # Called with the arguments, a rig and the probes, it prints a report and returns the exit status.
@@ -63,24 +61,17 @@ def carry_out(
 ) -> int:
     """Here, or with --on in a job. Returns the exit status."""
     config, probes = _chosen(args, repository)
+    tasks = [task_for(commit, probe, config, repository) for commit in commits for probe in probes]
     if args.on:
         cluster = selection.chosen_cluster(args, config, repository)
-    elif args.dry_run:
-        raise PacekeeperError("--dry-run shows the batch script of --on. Name a machine with that.")
-    tasks = [task_for(commit, probe, config, repository) for commit in commits for probe in probes]
-    links = Links(repository, config.link).paths
-    if args.on:
         progress(f"On {args.on}")
-        selection.warn_of_harm(tasks, repository, config, links)
+        selection.warn_of_harm(tasks, repository, config, Links(repository, config.link).paths)
         edits = _edits(repository) if working_tree else None
         return in_allocation(cluster, args, config, tasks, measure, edits)
-    machine = this_machine(args.machine, config.device)
+    if args.dry_run:
+        raise PacekeeperError("--dry-run shows the batch script of --on. Name a machine with that.")
     journal = Journal(store_folder(args.store, Path.cwd().resolve()))
-    journal.create()
-    progress(f"On {machine.name}")
-    selection.warn_of_harm(tasks, repository, config, links)
-    with _rig(repository, config, machine, journal, args.verbose) as rig:
-        return measure(args, rig, probes)
+    return _measure_here(args, repository, config, tasks, journal, measure)
 
 
 def _chosen(args: argparse.Namespace, repository: Repository) -> tuple[Config, list[Probe]]:
@@ -100,13 +91,22 @@ def _chosen(args: argparse.Namespace, repository: Repository) -> tuple[Config, l
     return config, probes
 
 
-@contextlib.contextmanager
-def _rig(
-    repository: Repository, config: Config, machine: Machine, journal: Journal, echo: bool
-) -> Iterator[Rig]:
-    sites = Sites(repository, config)
-    with Workspace(echo=echo) as workspace:
-        yield Rig(repository, config, machine, journal, workspace, sites)
+def _measure_here(
+    args: argparse.Namespace,
+    repository: Repository,
+    config: Config,
+    tasks: Sequence[Task],
+    journal: Journal,
+    measure: Measure,
+) -> int:
+    machine, sites = this_machine(args.on or args.machine, config.device), Sites(repository, config)
+    journal.create()
+    if not args.on:
+        progress(f"On {machine.name}")
+        selection.warn_of_harm(tasks, repository, config, sites.links.paths)
+    with Workspace(args.verbose, [task.command for task in tasks]) as workspace:
+        rig = Rig(repository, config, machine, journal, workspace, sites)
+        return measure(args, rig, list(dict.fromkeys(task.probe for task in tasks)))
 
 
 def in_allocation(
@@ -127,16 +127,16 @@ def in_allocation(
             f"Lower it, or raise `time` in [machines.{request.name}]."
         )
     args.longest = usable
-    # The ranks that srun starts cannot be paused, and a second srun waits for the first.
-    uses_srun = any(re.search(r"\bsrun\b", task.command) for task in tasks)
-    args.no_turns |= uses_srun or request.table.nodes > 1
+    # Ranks on other nodes cannot be paused.
+    args.no_turns |= request.table.nodes > 1
     if args.dry_run:
         say(cluster.script(1))
         return 0
-    probes, store = list(dict.fromkeys(task.probe for task in tasks)), cluster.store
     asked = [getattr(args, name, None) for name in _ASKED]
     wanted = digest(measure.func.__module__, list(map(arrays.claim, tasks)), asked, edits)
-    work = functools.partial(_in_job, args, request.root, store, config, probes, measure, edits)
+    work = functools.partial(
+        _in_job, args, request.root, cluster.store, config, tasks, measure, edits
+    )
     with cluster.alone():
         jobs, endings = cluster.earlier({wanted})
         for ending in endings:
@@ -180,7 +180,7 @@ def _in_job(
     root: Path,
     store: Path,
     config: Config,
-    probes: list[Probe],
+    tasks: Sequence[Task],
     measure: Measure,
     edits: str | None,
 ) -> int:
@@ -190,13 +190,11 @@ def _in_job(
             "The working tree changed while the job was queued, so nothing was measured. "
             "Run the command again, or commit and name that commit."
         )
-    machine = this_machine(args.on, config.device)
-    with _rig(repository, config, machine, JobJournal(store), args.verbose) as rig:
-        return measure(args, rig, probes)
+    return _measure_here(args, repository, config, tasks, JobJournal(store), measure)
 
 
 def _edits(repository: Repository) -> str:
-    """A digest of HEAD and of the changes to tracked files. Others' logs come and go."""
+    """A digest of HEAD and of edits to tracked files. Untracked ones, such as logs, may change."""
     names = uncommitted_files(repository)[0]
     paths = [repository.root / name for name in names]
     sums = [zlib.crc32(path.read_bytes()) if path.is_file() else None for path in paths]

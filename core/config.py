@@ -64,7 +64,6 @@ class MachineConfig(_Table, frozen=True):
     options: Mapping[str, Text | int | bool] = {}
     preamble: Text | None = None
     job_python: Text | None = None
-    checkouts: Text | None = None
 
 
 class Side(_Table, frozen=True):

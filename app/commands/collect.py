@@ -103,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
     # With nothing measured, a CI job that is run again would otherwise turn green.
     status = _carry_out(plan, collector, args) if plan.tasks else 0 if plan.measured else 2
     if args.confirm:
-        with Workspace(echo=args.verbose) as workspace:
+        with Workspace(args.verbose, [task.command for task in wanted]) as workspace:
             rig = Rig(repository, config, machine, journal, workspace, collector.sites)
             status = max(status, _confirm(deadline, args, rig, chosen))
     return status
@@ -169,7 +169,7 @@ def _carry_out(
             tell(f"[{done + 1}/{len(plan.tasks)}] {_label(task)}  {task.commit.subject}")
 
     control_every = None if args.no_control else CONTROL_EVERY
-    with Workspace(echo=args.verbose) as workspace:
+    with Workspace(args.verbose, [task.command for task in plan.tasks]) as workspace:
         runs = collector.run(plan, workspace, starting, args.budget, control_every)
         with contextlib.closing(runs):
             for task, run in runs:
@@ -243,10 +243,20 @@ def _on_cluster(
             progress(cluster.describe(jobs, len({task.commit.sha for task in plan.measured})))
             return status
         status = max(status, _follow(cluster, jobs, said))
-    if args.confirm:
+    if args.confirm and _has_flags(args, repository, cluster.store):
         confirm = functools.partial(_confirm, None)
         status = max(status, paired.in_allocation(cluster, args, config, wanted, confirm))
     return status
+
+
+def _has_flags(args: argparse.Namespace, repository: Repository, store: Path) -> bool:
+    from pacekeeper.app.overview import read_overview  # It loads DuckDB and NumPy.
+
+    findings = read_overview(store, Path.cwd(), repository.branch_named(_tip(args))).findings
+    if not any(f.to_confirm and f.change.series.machine == args.on for f in findings):
+        progress("No flag needs confirming.")
+        return False
+    return True
 
 
 def _follow(cluster: Cluster, jobs: list[Job], said: set[str]) -> int:

@@ -160,12 +160,9 @@ class Cluster:
     def _submit_array(self, orders: Sequence[Order], after: str | None) -> list[Job]:
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-        folder, table = self._home / f"pacekeeper-{uuid.uuid4().hex[:8]}", self.request.table
+        folder = self._home / f"pacekeeper-{uuid.uuid4().hex[:8]}"
         jobs = [Job(folder, index, order.purpose) for index, order in enumerate(orders)]
-        checkouts = folder if table.nodes > 1 else None
-        if table.checkouts:
-            checkouts = self.request.root / os.path.expandvars(os.path.expanduser(table.checkouts))
-        carry_out = functools.partial(inside.carry_out, here=Path.cwd(), checkouts=checkouts)
+        carry_out = functools.partial(inside.carry_out, here=Path.cwd())
         executor = self._executor(folder, after)
         unwanted = self.request.overriding_variables()
         if "SLURM_JOB_ID" in os.environ:

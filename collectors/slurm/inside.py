@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pacekeeper.collectors.slurm import controller
 from pacekeeper.collectors.slurm.jobs import Job
-from pacekeeper.collectors.workspace import remove
+from pacekeeper.collectors.workspace import PLACE_VARIABLE, remove
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Run
 from pacekeeper.storage.journal import Journal
@@ -27,20 +27,22 @@ class JobEnding(BaseException):
 
 
 class JobJournal(Journal):
-    """Keeps out the failures that Slurm causes. It signals a probe's ranks before it signals us."""
+    """Keeps out the launches that Slurm cuts short, whose ranks it signals before it signals us.
+
+    They look like a crash, or like a short run where the script answers by ending well.
+    """
 
     def add_run(self, run: Run) -> None:
-        if run.measurement.failure:
-            try:
-                if state := controller.why_ending(os.environ["SLURM_JOB_ID"]):
-                    raise JobEnding(state)
-            except controller.NoAnswer:
+        try:
+            if state := controller.why_ending(os.environ["SLURM_JOB_ID"]):
+                raise JobEnding(state)
+        except controller.NoAnswer:
+            if run.measurement.failure:
                 time.sleep(_SIGNAL_SECONDS)
         super().add_run(run)
 
 
-def carry_out(work: Work, job: Job, here: Path, checkouts: Path | None) -> None:
-    """`checkouts` is where they go, if not on the node's own disk."""
+def carry_out(work: Work, job: Job, here: Path) -> None:
     # submitit ignores the first, and answers the second by asking for the job again.
     signal.signal(signal.SIGTERM, _end)
     signal.signal(signal.SIGUSR2, _end)
@@ -52,7 +54,7 @@ def carry_out(work: Work, job: Job, here: Path, checkouts: Path | None) -> None:
         with _printing_to_files(job):
             try:
                 os.chdir(here)
-                with _temporary_files_in(checkouts, job):
+                with _place_for_checkouts(job):
                     status = work()
             except PacekeeperError as error:
                 print(f"pacekeeper: {error}", file=sys.stderr)
@@ -81,21 +83,25 @@ def _printing_to_files(job: Job) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _temporary_files_in(parent: Path | None, job: Job) -> Iterator[None]:
-    """Ours alone: the probe keeps its TMPDIR. Slurm kills a workspace's guard with the rest."""
+def _place_for_checkouts(job: Job) -> Iterator[None]:
+    """It is deleted here, since Slurm ends a workspace's guard along with everything else."""
+    parent = os.environ.get(PLACE_VARIABLE)
+    if not parent and os.environ.get("SLURM_JOB_NUM_NODES") != "1":
+        parent = str(job.folder)  # The one folder that the nodes are known to share.
     try:
         if parent:
-            parent.mkdir(parents=True, exist_ok=True)
-        tempfile.tempdir = folder = tempfile.mkdtemp(prefix="job-", dir=parent)
+            os.makedirs(parent, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="job-", dir=parent or None)).resolve()
     except OSError as error:
         raise PacekeeperError(
-            f"Checkouts cannot be made in {parent or 'TMPDIR'}: {error.strerror}. "
-            "Name another folder in the machine's `checkouts`."
+            f"No folder for checkouts can be made in {parent or 'TMPDIR'}: {error.strerror}. "
+            f"Export another as {PLACE_VARIABLE} in the machine's `preamble`."
         ) from error
+    os.environ[PLACE_VARIABLE] = str(folder)
     if parent:
         job.file("work").symlink_to(folder)  # For the login node, should this job be killed.
     try:
         yield
     finally:
-        remove(Path(folder))
+        remove(folder)
         job.file("work").unlink(missing_ok=True)

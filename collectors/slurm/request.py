@@ -36,7 +36,7 @@ class Request:
     def fingerprint(self) -> str:
         """Of all that may mend a failed launch."""
         flags = {flag: value for flag, value in self._flags().items() if flag != "time"}
-        return digest(flags, self.table.preamble, self.table.job_python, self.table.checkouts)
+        return digest(flags, self.table.preamble, self.table.job_python)
 
     def parameters(self, job_name: str, after: str | None) -> dict[str, Any]:
         """For submitit. `after` is a job that must end first."""

@@ -1,0 +1,234 @@
+"""On a real Slurm of two nodes. Its arrays hold three jobs, and `urgent` pre-empts `spare`."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from cluster import Inside, Slurm
+from projects import PACEKEEPER, timed_loop, wait_until
+from scripts import paced
+
+SETTINGS = """
+MaxArraySize=3
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=spare Nodes=node1 PriorityTier=1 GraceTime=600
+PartitionName=urgent Nodes=node1 PriorityTier=9
+PartitionName=closed Nodes=ALL State=DOWN
+"""
+ON = ("--on", "alps")
+COMMAND = ("--steps", "5", "--", "python", "train.py")
+
+
+@pytest.fixture(scope="module")
+def standing():
+    with Slurm(nodes=2, settings=SETTINGS) as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def slurm(standing):
+    yield standing
+    standing.cancel_all()
+
+
+@pytest.fixture
+def project(project, slurm):
+    project.commit(subject="Root")
+    configure(project)
+    return Inside(project, slurm)
+
+
+def configure(project, *lines, partition="debug"):
+    table = ["[machines.alps]", f'partition = "{partition}"', *lines]
+    project.write({"pacekeeper.toml": "\n".join(table)})
+
+
+def history(project, count):
+    return [project.commit({"train.py": timed_loop(samples=n + 1)}) for n in range(count)]
+
+
+def job_files(project, pattern):
+    return sorted(project.store.glob(f"jobs/*/*/{pattern}"))
+
+
+def test_range_goes_out_in_throttled_arrays_that_fit_and_is_measured_once(project):
+    # A module of the project must not stand in for the job's own.
+    preamble = "preamble = 'echo loading; echo 1/0 > submitit.py'"
+    configure(project, "throttle = 2", "gpus = 1", preamble)
+    commits = history(project, 4)
+    done = project.collect("HEAD~4..HEAD", *ON, SBATCH_PARTITION="closed")
+
+    assert project.samples_by_commit() == {sha: n + 1 for n, sha in enumerate(commits)}
+    assert sorted(line[:7] for line in done.stdout.splitlines()) == sorted(c[:7] for c in commits)
+    assert {(run.machine.name, run.machine.memory > 0) for run in project.runs()} == {
+        ("alps", True)
+    }
+    scripts = [path.read_text() for path in job_files(project, "*_submission.sh")]
+    assert sum("--array=0-2%2\n" in script for script in scripts) == 1
+    assert sum("--dependency=afterany:" in script for script in scripts) == 1
+    assert job_files(project, "*_submitted.pkl") == []
+    (project.root / "submitit.py").unlink()
+    again = project.collect("HEAD~4..HEAD", *ON)
+    assert "0 to measure, 4 already measured" in again.stderr
+    assert len(job_files(project, "*_submission.sh")) == len(scripts) == 2
+
+
+def test_user_comes_back_and_only_the_cancelled_job_is_submitted_again(project, slurm):
+    configure(project, partition="closed")
+    old, new = history(project, 2)
+    call = ("collect", "HEAD~2..HEAD", *ON, "--no-control", "--no-wait", *COMMAND)
+    both = [project.start(*call, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    said = "".join(process.communicate()[1] for process in both)
+    assert "0 to measure, 2 already submitted" in said
+    assert "2 queued" in said
+    first, second = sorted(slurm.queue())
+
+    slurm.run("scancel", second)
+    slurm.run("scontrol", "update", f"JobId={first}", "Partition=debug")
+    slurm.wait_for_empty_queue()
+    configure(project)
+    back = project.collect("HEAD~2..HEAD", *ON)
+    assert f"{old[:7]}  Job {second} " in back.stderr
+    assert "1 to measure, 1 already measured" in back.stderr
+    assert [line[:7] for line in back.stdout.splitlines()] == [new[:7], old[:7]]
+    assert len(project.runs()) == 2
+
+
+@pytest.mark.parametrize("ending", ["was cancelled", "was pre-empted"])
+def test_job_that_slurm_ends_is_reported_and_is_no_failure_of_the_commit(
+    project, slurm, tmp_path, ending
+):
+    configure(project, "exclusive = true", partition="spare")
+    stall = f"os.mkdir({str(tmp_path / 'started')!r}); time.sleep(600)"
+    project.commit({"train.py": timed_loop(before=stall)})
+    call = ("collect", *ON, "--no-control", "--", "srun", "python", "train.py")
+    waiting = project.start(*call, stderr=subprocess.PIPE, text=True)
+    wait_until((tmp_path / "started").exists)
+    if ending == "was cancelled":
+        slurm.run("scancel", *slurm.queue())
+    else:
+        # In the grace time only the ranks are signalled, so to the job it looks like a crash.
+        slurm.run("sbatch", "-purgent", "--exclusive", "-o/dev/null", "--wrap=true")
+    assert ending in waiting.communicate()[1]
+    assert (waiting.returncode, project.runs()) == (2, [])
+    assert "1 to measure." in project.run("collect", "--dry-run", *call[1:]).stderr
+
+
+def test_like_failures_stop_the_jobs_that_follow(project):
+    configure(project, "throttle = 3")
+    for number in range(4):
+        project.commit({"train.py": f"import not_installed  # {number}"})
+    done = project.collect("HEAD~4..HEAD", *ON, status=2)
+    assert "failed in the same way at 3 commits" in done.stderr
+    assert [run.measurement.failure.kind for run in project.runs()] == ["crash"] * 3
+
+    planned = project.collect("HEAD~4..HEAD", *ON, "--dry-run")
+    assert "1 to measure, 3 failed before" in planned.stderr
+    configure(project, "preamble = 'module load pytorch'")
+    assert "4 to measure" in project.collect("HEAD~4..HEAD", *ON, "--dry-run").stderr
+
+
+def test_failing_preamble_is_shown_and_nothing_is_stored(project):
+    configure(project, "preamble = 'no-such-module load pytorch'")
+    history(project, 1)
+    done = project.collect(*ON, command="python train.py --hub-token s3cr3t-value", status=2)
+    assert "no-such-module: command not found" in done.stderr
+    assert "The preamble failed" in done.stderr
+    assert project.runs() == []
+    assert not any(b"s3cr3t-value" in path.read_bytes() for path in job_files(project, "*"))
+
+
+def test_refused_job_leaves_nothing_behind(project):
+    configure(project, partition="nowhere")
+    history(project, 1)
+    done = project.collect(*ON, status=2)
+    assert done.stderr.count("invalid partition specified: nowhere") == 1
+    assert job_files(project, "*") == []
+
+
+def test_values_reach_slurm_as_typed(project, slurm):
+    text = """it's "$(touch made)" `x` #1 --nodes=2 ; *"""
+    configure(project, f"options = {{comment = {json.dumps(text)}}}", partition="closed")
+    history(project, 1)
+    shown = project.collect(*ON, "--dry-run", "--store", "a 'b'").stdout
+    assert (slurm.queue(), (project.root / "a 'b'").exists()) == ({}, False)
+    project.collect(*ON, "--no-wait", "--store", "a 'b'")
+    assert slurm.ask("squeue", "-h", "-o%k|%D|%l") == [f"{text}|1|30:00"]
+    (script,) = project.root.glob("a 'b'/jobs/*/*/*_submission.sh")
+    assert script.read_text().replace(script.parent.name, "pacekeeper-NEW") in shown
+
+
+def test_checkout_of_two_nodes_is_on_the_shared_disk_and_then_deleted(project, tmp_path):
+    wrapper = f"env SAMPLES=3 {shlex.quote(sys.executable)}"
+    configure(project, "nodes = 2", "tasks_per_node = 1", f"job_python = {json.dumps(wrapper)}")
+    note = f"open({str(tmp_path)!r} + '/on-' + os.environ['SLURMD_NODENAME'], 'w').write(__file__)"
+    project.commit({"train.py": timed_loop(samples="int(os.environ['SAMPLES'])", before=note)})
+    project.collect(*ON, command="srun python train.py")
+    (script,) = {(tmp_path / f"on-{node}").read_text() for node in ("node1", "node2")}
+    assert script.startswith(str(project.store))
+    assert job_files(project, "job-*") == []
+    assert len(project.only_run().measurement.ranks) == 2
+
+
+def test_compare_outlives_its_caller_and_gives_the_usual_answer(project, slurm):
+    configure(project, "preamble = 'echo loading'", partition="closed")
+    project.commit({"train.py": paced("0.02")})
+    project.write({"train.py": paced("0.03")})
+    call = ("compare", "HEAD", *ON, "--json", *COMMAND)
+    caller = project.start(*call, stderr=subprocess.PIPE, text=True)
+    next(line for line in caller.stderr if "You may log out" in line)
+    caller.kill()
+    caller.communicate()
+    (job,) = slurm.queue()
+    slurm.run("scontrol", "update", f"JobId={job}", "Partition=debug")
+
+    done = project.run(*call, status=1)
+    (found,) = json.loads(done.stdout)
+    assert (found["verdict"], found["ratio"]) == ("slower", pytest.approx(1.5))
+    assert f"Job {job} was submitted for this earlier" in done.stderr
+    assert "Pair 1: +50.0%" in done.stderr
+    assert {run.machine.name for run in project.runs()} == {"alps"}
+
+
+def test_compare_does_not_measure_a_working_tree_that_changed_in_the_queue(project):
+    configure(project, "preamble = 'echo >> train.py'")
+    project.commit({"train.py": paced("0.02")})
+    project.write({"train.py": paced("0.03")})
+    done = project.run("compare", "HEAD", *ON, *COMMAND, status=2)
+    assert "changed while the job was queued" in done.stderr
+    assert project.runs() == []
+
+
+def test_bisect_takes_one_allocation(project):
+    commits = [project.commit({"train.py": paced(s)}) for s in ("0.02", "0.03", "0.030")]
+    done = project.run("bisect", commits[0], "HEAD", *ON, "--json", *COMMAND)
+    assert json.loads(done.stdout)["commit"] == commits[1]
+    assert len(job_files(project, "*_submission.sh")) == 1
+
+
+def test_record_inside_a_batch_script_of_ones_own(project, slurm):
+    record = f"{shlex.join(PACEKEEPER)} record --machine alps -- srun python train.py"
+    script = f"#!/bin/bash\n#SBATCH --nodes=2 --ntasks-per-node=1 --output=/dev/null\n{record}\n"
+    sha = project.commit({"train.py": timed_loop(steps=30), "job.sh": script})
+    slurm.run("sbatch", "job.sh", cwd=project.root)
+    slurm.wait_for_empty_queue()
+    run = project.only_run()
+    assert (run.commit.sha, run.machine.name, run.in_series) == (sha, "alps", True)
+    assert (run.measurement.failure, len(run.measurement.ranks)) == (None, 2)
+
+
+def test_command_that_only_submits_is_explained(project, slurm):
+    project.commit({"go.sh": "sbatch -pclosed --wrap='python train.py'\n"})
+    refused = project.collect(command="sbatch -pclosed go.sh", status=2)
+    assert "pacekeeper record -- srun" in refused.stderr
+    assert (slurm.queue(), project.runs()) == ({}, [])
+
+    hidden = project.collect(command="sh go.sh", status=2)
+    assert "Warning: go.sh calls sbatch" in hidden.stderr
+    assert (
+        "only submits a job (Submitted batch job" in project.only_run().measurement.failure.message
+    )
