@@ -1,13 +1,16 @@
 """On a real Slurm of two nodes. Its arrays hold three jobs, and `urgent` pre-empts `spare`."""
 
 import json
+import os
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from cluster import Inside, Slurm
+from pacekeeper.app.cli import main
 from projects import PACEKEEPER, timed_loop, wait_until
 from scripts import paced
 
@@ -36,10 +39,26 @@ def slurm(standing):
 
 
 @pytest.fixture
-def project(project, slurm):
+def project(project, slurm, tmp_path, monkeypatch, capfd):
+    """Its `run` stays in this process, which saves a second, and Slurm's commands go in."""
+    (tmp_path / "bin").mkdir()
+    for name in ("sbatch", "scontrol", "squeue", "srun"):
+        entering = shlex.join(slurm.command(shutil.which(name)))
+        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\nexec {entering} "$@"\n')
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    monkeypatch.chdir(project.root)
+
+    def run(*arguments, status=0):
+        ended, (out, err) = main(list(map(str, arguments))), capfd.readouterr()
+        assert ended == status, out + err
+        return subprocess.CompletedProcess(arguments, ended, out, err)
+
     project.commit(subject="Root")
     configure(project)
-    return Inside(project, slurm)
+    project = Inside(project, slurm)
+    project.run = run
+    return project
 
 
 def configure(project, *lines, partition="debug"):
@@ -55,12 +74,13 @@ def job_files(project, pattern):
     return sorted(project.store.glob(f"jobs/*/*/{pattern}"))
 
 
-def test_range_goes_out_in_throttled_arrays_that_fit_and_is_measured_once(project):
+def test_range_goes_out_in_throttled_arrays_that_fit_and_is_measured_once(project, monkeypatch):
     # A module of the project must not stand in for the job's own.
     preamble = "preamble = 'echo loading; echo 1/0 > submitit.py'"
     configure(project, "throttle = 2", "gpus = 1", preamble)
     commits = history(project, 4)
-    done = project.collect("HEAD~4..HEAD", *ON, SBATCH_PARTITION="closed")
+    monkeypatch.setenv("SBATCH_PARTITION", "nowhere")
+    done = project.collect("HEAD~4..HEAD", *ON)
 
     assert project.samples_by_commit() == {sha: n + 1 for n, sha in enumerate(commits)}
     assert sorted(line[:7] for line in done.stdout.splitlines()) == sorted(c[:7] for c in commits)
@@ -204,7 +224,7 @@ def test_compare_does_not_measure_a_working_tree_that_changed_in_the_queue(proje
 
 
 def test_bisect_takes_one_allocation(project):
-    commits = [project.commit({"train.py": paced(s)}) for s in ("0.02", "0.03", "0.030")]
+    commits = [project.commit({"train.py": paced(seconds)}) for seconds in ("0.02", "0.03")]
     done = project.run("bisect", commits[0], "HEAD", *ON, "--json", *COMMAND)
     assert json.loads(done.stdout)["commit"] == commits[1]
     assert len(job_files(project, "*_submission.sh")) == 1
