@@ -83,7 +83,7 @@ class Branch:
                 except GitFailed:
                     time.sleep(random.uniform(0.5, 1) * min(0.05 * 2**attempt, _LONGEST_PAUSE))
                     self._follow()
-                    refusals += self._tip == parent
+                    refusals = refusals + 1 if self._tip == parent else 0
                     if refusals == _MOST_REFUSALS or attempt == _MOST_RACES - 1:
                         raise
 

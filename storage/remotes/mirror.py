@@ -51,6 +51,11 @@ class Mirror:
         self._root = root
         self._environment = {k: v for k, v in os.environ.items() if not _AIMING.fullmatch(k)}
         self._urls: list[str] = []
+        try:
+            # `git config` would silently pass over a clone that belongs to another user.
+            self._hash = self.git("rev-parse", "--show-object-format").strip()
+        except GitFailed as error:
+            raise PacekeeperError(f"git cannot read {root}: {error}") from error
         settings = self._settings()
         origin = _origin(settings, root)
         self._urls = [value for key, value in origin if key.endswith("url")]
@@ -87,7 +92,7 @@ class Mirror:
     def renew(self) -> None:
         """It holds nothing that origin does not, so a damaged one is simply made again."""
         shutil.rmtree(self._path, ignore_errors=True)
-        self.git("init", "--quiet", "--bare", "--template=")
+        self.git("init", "--quiet", "--bare", "--template=", f"--object-format={self._hash}")
 
     def scratch(self) -> IO[bytes]:
         """On the same disk, so that a message about room names the right one."""

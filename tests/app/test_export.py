@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -148,6 +149,16 @@ def test_no_text_becomes_a_formula(export, tmp_path):
     assert [row["probe"] for row in rows] == [row["machine"] for row in rows] == expected
     assert [json.loads(row["params"])["k"] for row in rows] == [*risky, *safe]
     assert {row["value"] for row in rows} == {"-1.0"}
+
+
+def test_import_reads_the_csv_back(export, store, tmp_path, capsys):
+    shutil.copytree(store / "journal", tmp_path / "one/journal")
+    Journal(tmp_path / "one").add_run(made_up_run(SIDE, {"step_time": 0.1}, "-m", probe="'=1"))
+    export("-o", "all.csv", store=tmp_path / "one")
+    assert main(["import", "all.csv", "--store", "other"]) == 0
+    capsys.readouterr()
+    again = export(store=tmp_path / "other").out.splitlines()
+    assert sorted(again) == sorted((tmp_path / "all.csv").read_text().splitlines())
 
 
 def test_api_gives_runs_steps_and_sql(store):
