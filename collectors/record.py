@@ -71,7 +71,7 @@ def record(
         reports = read_reports(*folders)
         found = measurement_from(reports, watch, site.device, started, None, batch_size)
         if STOPPED not in states and (death := _death(folders, reports, status, FAILED in states)):
-            return dataclasses.replace(found, results=(), failure=death), status
+            return dataclasses.replace(found, results=(), notes=(), failure=death), status
 
     results = [dataclasses.replace(r, params={**r.params, **WHOLE_RUN}) for r in found.results]
     found = dataclasses.replace(found, results=tuple(results))

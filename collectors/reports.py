@@ -3,18 +3,19 @@
 import json
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from pacekeeper.timer import Step
 
 # How long the ranks that are done wait for one that has not taken a step. A network file system
 # may take this long to show a new file.
 _LATE_RANK_SECONDS = 60.0
-_STEPS, _WAITS = '{"nanoseconds"', '{"waits"'
+_STEPS, _WAITS = b'{"nanoseconds"', b'{"waits"'
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,12 @@ class Report:
         for line in _lines(self.path, _STEPS):
             yield line["nanoseconds"], line["counts"]
 
-    def waits(self) -> Counter[int]:
+    def waits(self) -> dict[int, int]:
         """The nanoseconds that a rank spent in collectives, for the steps that were watched."""
-        waits: Counter[int] = Counter()
+        waits: dict[int, int] = {}
         for line in _lines(self.path, _WAITS):
-            waits.update(dict(line["waits"]))
+            for step, nanoseconds in line["waits"]:
+                waits[step] = waits.get(step, 0) + nanoseconds
         return waits
 
 
@@ -94,9 +96,13 @@ def _read(path: Path) -> Report:
     return Report(path, fields, step_count, peak_memory)
 
 
-def _lines(path: Path, beginning: str = "") -> Iterator[dict[str, Any]]:
-    with path.open(encoding="utf-8") as file:
+def _lines(path: Path, beginning: bytes = b"") -> Iterator[dict[str, Any]]:
+    with path.open("rb") as file:
         for line in file:
             # A process that is killed may leave half a line.
-            if line.startswith(beginning) and line.endswith("\n"):
-                yield json.loads(line)
+            if line.startswith(beginning) and line.endswith(b"\n"):
+                try:
+                    fields = msgspec.json.decode(line)
+                except msgspec.DecodeError:
+                    fields = json.loads(line)  # It is slower, and takes text that is no Unicode.
+                yield fields

@@ -95,7 +95,8 @@ class Deaths:
         if not lives or not (dead or launch):
             return None
         if not own or own[0].ended == math.inf:
-            return _vanished(own, dead)
+            unheard = sorted(set(range(lives[0].world_size)) - set(self.ranks))
+            return _vanished([*map(_named, own), *(f"Rank {rank}" for rank in unheard)], dead)
         first = own[0]
         # One that ends in order may have finished its work, where another then fails by itself.
         if not first.died:
@@ -137,7 +138,7 @@ def _died(life: Life) -> Failure:
     return Failure(kind, f"{_named(life)} died{when}{cause}")
 
 
-def _vanished(silent: Sequence[Life], dead: Sequence[Life]) -> Failure | None:
+def _vanished(silent: Sequence[str], dead: Sequence[Life]) -> Failure | None:
     """Where all that have ended only lost a peer: a node that goes down leaves no word."""
     if not dead:
         return None
@@ -146,5 +147,5 @@ def _vanished(silent: Sequence[Life], dead: Sequence[Life]) -> Failure | None:
     others = f", as did {len(silent) - 1} more" if len(silent) > 1 else ""
     return Failure(
         "crash",
-        f"{_named(silent[0])} stopped answering{others}. Rank {dead[0].rank} said: {dead[0].error}",
+        f"{silent[0]} stopped answering{others}. Rank {dead[0].rank} said: {dead[0].error}",
     )

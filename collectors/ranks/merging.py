@@ -173,15 +173,16 @@ def _totalled(
 
 
 def _summed(counts: Sequence[Counts]) -> tuple[int | None, ...]:
-    return tuple(None if None in step else sum(step) for step in zip(*counts, strict=True))
+    steps = zip(*counts, strict=True)
+    return tuple(None if None in step else sum(step) for step in steps)
 
 
 def _rate(counts: Counts, timed: Sequence[bool], times: Sequence[float]) -> float | None:
-    pairs = zip(compress(counts, timed), times, strict=True)
-    known = [(count, seconds) for count, seconds in pairs if count is not None]
-    seconds = sum([seconds for _, seconds in known])
-    enough = seconds and len(known) >= _COUNTED_SHARE * len(times)
-    return sum([count for count, _ in known]) / seconds if enough else None
+    counted = list(compress(counts, timed))
+    known = [count is not None for count in counted] if None in counted else [True] * len(times)
+    seconds = sum(compress(times, known))
+    enough = seconds and sum(known) >= _COUNTED_SHARE * len(times)
+    return sum(filter(None, counted)) / seconds if enough else None
 
 
 def _ranks(
@@ -192,18 +193,16 @@ def _ranks(
     timed: Sequence[bool],
 ) -> tuple[Rank, ...]:
     """`times` and `index` are those of the timed steps."""
-    waits = [_waits(report, index) for report in reports]
-    watched = [None not in step for step in zip(*waits, strict=True)]
-    work: Sequence[Sequence[float]] = times
-    if seen := any(watched):
-        times_watched = [list(compress(row, watched)) for row in times]
+    waits = [report.waits() for report in reports]
+    known = set(index).intersection(*waits)
+    watched = [(at, step) for at, step in enumerate(index) if step in known]
+    work, steps = times, [fmean(row) for row in times]
+    if watched:
         work = [
-            [max(0.0, step - (wait or 0)) for step, wait in zip(own, waited, strict=True)]
-            for own, waited in zip(
-                times_watched, (compress(row, watched) for row in waits), strict=True
-            )
+            [max(0.0, row[at] - waited[step] / 1e9) for at, step in watched]
+            for row, waited in zip(times, waits, strict=True)
         ]
-    steps = [fmean(row) for row in (times_watched if seen else times)]
+        steps = [fmean([row[at] for at, _ in watched]) for row in times]
     lags = find_lags(work, max(steps))
     return tuple(
         Rank(
@@ -212,14 +211,9 @@ def _ranks(
             node=report.fields.get("node", ""),
             throughput=_rate(column.samples, timed, times[rank]) or None,
             peak_memory=report.peak_memory,
-            waiting=steps[rank] - fmean(work[rank]) if seen else None,
+            waiting=steps[rank] - fmean(work[rank]) if watched else None,
             working=fmean(work[rank]),
             lag=lags.get(rank),
         )
         for rank, (report, column) in enumerate(zip(reports, columns, strict=True))
     )
-
-
-def _waits(report: Report, index: Sequence[int]) -> list[float | None]:
-    waits = report.waits()
-    return [waits[step] / 1e9 if step in waits else None for step in index]

@@ -7,7 +7,7 @@ import streamlit as st
 from pacekeeper.app.dashboard import controls
 from pacekeeper.app.dashboard.charts import hardware
 from pacekeeper.app.dashboard.charts.style import Spec
-from pacekeeper.app.dashboard.views import labels, machine_report
+from pacekeeper.app.dashboard.views import labels, machine_report, ranks
 from pacekeeper.app.dashboard.views.markup import advice, button, tag
 from pacekeeper.app.dashboard.visit import Visit
 from pacekeeper.app.snapshot import Snapshot
@@ -96,3 +96,4 @@ def _scaling(snapshot: Snapshot) -> None:
             for probe in dict.fromkeys(each.probe for each in scalings)
         }
     )
+    controls.table("Efficiency by world size", ranks.scaling(snapshot), _SHOWN_COSTS)

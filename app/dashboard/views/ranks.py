@@ -1,5 +1,4 @@
-"""The ranks of one run, as a table and a chart."""
-
+"""The ranks of one run, and how jobs scale over ranks."""
 
 from pacekeeper.analysis.step_times import rank_step_times
 from pacekeeper.app.dashboard.charts.style import (
@@ -16,12 +15,12 @@ from pacekeeper.app.dashboard.charts.style import (
 )
 from pacekeeper.app.dashboard.views import labels
 from pacekeeper.app.dashboard.views.tables import Cell, Table, amount
+from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.ranks import Rank
 from pacekeeper.run import Measurement
 from pacekeeper.units import quantity, scale_for
 
-# Beyond this many, bars are too thin for gaps between them.
-_SPACED_RANKS = 128
+_MOST_BARS = 128
 
 
 def table(found: Measurement) -> Table:
@@ -51,25 +50,45 @@ def table(found: Measurement) -> Table:
     return Table("ranks", [header[at] for at in shown], [[row[at] for at in shown] for row in rows])
 
 
+def scaling(snapshot: Snapshot) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            each.probe,
+            labels.machine_cell(snapshot, each.machine),
+            Cell(each.sha[:7], each.sha),
+            amount(ranks, ""),
+            amount(seconds, "s"),
+            amount(100 * each.efficiency(ranks), "%"),
+        ]
+        for each in snapshot.scalings
+        for ranks, seconds in each.steps.items()
+    ]
+    header = "Probe", "Machine", "Commit", "Ranks", "Step time", "Efficiency"
+    return Table("weak-scaling", header, rows)
+
+
 def bars(found: Measurement, colour: str) -> Spec:
-    """Each rank's mean step: its work, and its waiting on top."""
+    """Each rank's mean step: its work, and its waiting on top.
+
+    Where there are many ranks, a bar stands for several and shows the one that works longest.
+    """
     medians, count = rank_step_times(found), len(found.ranks)
     work = {r.rank: (medians[r.rank] or 0) if r.working is None else r.working for r in found.ranks}
     divisor, unit = scale_for(max(work[r.rank] + (r.waiting or 0) for r in found.ranks), "s")
-    half = 0.4 if count <= _SPACED_RANKS else 0.5
-
-    def bar(rank: Rank, low: float, high: float, shade: str) -> Row:
-        tip = {"Rank": str(rank.rank), "Working": quantity(work[rank.rank], "s")}
+    each = -(-count // _MOST_BARS)
+    works: list[Row] = []
+    waits: list[Row] = []
+    for group in (found.ranks[at : at + each] for at in range(0, count, each)):
+        rank = max(group, key=lambda rank: work[rank.rank])
+        among = f", the slowest of {group[0].rank} to {group[-1].rank}" if each > 1 else ""
+        tip = {"Rank": f"{rank.rank}{among}", "Working": quantity(work[rank.rank], "s")}
         tip |= {} if rank.waiting is None else {"Waiting": quantity(rank.waiting, "s")}
         tip |= {"Node": rank.node} if rank.node else {}
-        # One straggler among a thousand ranks would be thinner than a pixel.
-        reach = max(half, count / 500) if shade == WORSE else half
-        ends = {"y": rounded(low / divisor), "y2": rounded(high / divisor)}
-        return {"x": rank.rank - reach, "x2": rank.rank + reach, "colour": shade, "tip": tip} | ends
-
-    waits = [bar(r, work[r.rank], work[r.rank] + (r.waiting or 0), NEUTRAL) for r in found.ranks]
-    in_order = sorted(found.ranks, key=lambda rank: rank.lag or 0)
-    works = [bar(r, 0, work[r.rank], WORSE if r.lag else colour) for r in in_order]
+        margin = 0.5 - 0.1 * each
+        bar = {"x": group[0].rank - margin, "x2": group[-1].rank + margin, "tip": tip}
+        low, high = (rounded((work[rank.rank] + more) / divisor) for more in (0, rank.waiting or 0))
+        works.append(bar | {"y": 0, "y2": low, "colour": WORSE if rank.lag else colour})
+        waits.append(bar | {"y": low, "y2": high, "colour": NEUTRAL})
     scale = {"domain": [-0.5, max(work) + 0.5], "nice": False, "zero": False}
     ticks = list(range(0, max(work) + 1, 1 << max(0, (count - 1).bit_length() - 4)))
     axis = {"title": "rank", "format": "d", "values": ticks, "grid": False}

@@ -50,17 +50,17 @@ def slurm():
 
 
 def test_ddp_under_torchrun_names_the_rank_that_the_other_waits_for(project):
-    project.commit({"train.py": ddp("time.sleep(0.01 + 0.05 * rank)")})
+    project.commit({"train.py": ddp("time.sleep(0.25 * rank)")})
     with Network() as network:
         command = "torchrun --nproc-per-node 2 train.py"
-        done = Inside(project, network).collect(command=command, steps=15)
+        done = Inside(project, network).collect(command=command, steps=10)
     found = project.only_run().measurement
     quick, slow = found.ranks
-    assert sum(quick.seconds[-15:]) == pytest.approx(sum(slow.seconds[-15:]), rel=0.25)
-    assert (quick.lag, slow.lag) == (None, pytest.approx(0.05, rel=0.5))
+    assert sum(quick.seconds[-10:]) == pytest.approx(sum(slow.seconds[-10:]), rel=0.25)
+    assert (quick.lag, slow.lag) == (None, pytest.approx(0.25, rel=0.5))
     assert "Rank 1 is a straggler" in done.stdout + done.stderr
-    longest = max(sum(rank.seconds[-15:]) for rank in found.ranks)
-    assert figures(found)["throughput"] == pytest.approx(15 * 16 / longest)
+    longest = max(sum(rank.seconds[-10:]) for rank in found.ranks)
+    assert figures(found)["throughput"] == pytest.approx(10 * 16 / longest)
 
 
 def test_record_on_each_node_makes_one_failed_run_that_names_the_killed_rank(project):
