@@ -4,7 +4,7 @@ from pacekeeper.collectors.importers.logs import text, trainer
 from pacekeeper.collectors.importers.reading import Format
 
 FORMATS = (
-    Format("hf-trainer", trainer.recognises, trainer.read),
+    Format("hf-trainer", trainer.recognises, trainer.read, trainer.read_together),
     Format("log", text.recognises_start, text.read, takes_pattern=True),
     Format("log", text.recognises_whole, text.read, last_resort=True),
 )

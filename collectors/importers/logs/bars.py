@@ -25,10 +25,9 @@ from pacekeeper.errors import PacekeeperError
 Purpose = Literal["training", "unnamed", "other"]
 
 _STEP = "(?:it|iters?|steps?|batch(?:es)?)"
-_SIGNS = ("it/s", "s/it", "batch", "step", "iter")
 _TRAINER_SIGNS = ("{'loss': ", "{'train_runtime': ")
 _TQDM = re.compile(
-    r" \[(\d[\d:]{4,12})(?:<[^,\]\n]{1,20})?, {1,9}(\d{1,12}\.\d{1,6}) ?"
+    r"\[(\d[\d:]{4,12})(?:<[^,\]\n]{1,20})?, {1,9}(\d{1,12}\.\d{1,6}) ?"
     rf"(?:{_STEP}/s|(s)/ ?{_STEP})\b([^\]\n]{{0,300}})"
 )
 _RICH = re.compile(r" (\d{1,4}:\d\d:\d\d) • [-\d:]{7,12} {1,9}(\d{1,12}\.\d\d)it/s()([^\n]{0,300})")
@@ -73,9 +72,8 @@ class Bars:
         self._lightning = self._trainer = False
 
     def feed(self, block: str) -> None:
-        self._trainer = self._trainer or any(sign in block for sign in _TRAINER_SIGNS)
-        if not any(sign in block for sign in _SIGNS):
-            return
+        if not self._trainer and "{" in block:
+            self._trainer = any(sign in block for sign in _TRAINER_SIGNS)
         for regex in (_TQDM, _RICH) if "•" in block else (_TQDM,):
             parts = regex.split(block)
             self.rows.add(len(parts) // 5, functools.partial(self._build, parts))

@@ -54,14 +54,14 @@ def measurement_of(timed: Timed, options: Options, account: Account) -> Measurem
     readable = np.isfinite([table[name] for name in _MEASURED]).any(axis=0)
     account.skip("line", "no time or rate above zero", int((~readable & ~timed.warmup).sum()))
     if not readable.any():
-        raise NoTimings("Its timing lines hold no time or rate above zero.")
+        raise NoTimings("It has no timings: its lines hold no time or rate above zero.")
 
     cost = table[lead] if lead == "seconds" else 1 / table[lead]
     warmup, paused = _set_apart(timed, cost, options.warmup)
     counts = readable & ~warmup & ~paused
     if not counts.any():
         raise NoTimings(
-            "Every step that it timed is warm-up or holds an evaluation. "
+            "It has no timings but those of warm-up and of steps that hold an evaluation. "
             "To count them all the same, give --warmup 0."
         )
     _describe(table[lead], _MEASURED[lead], readable & warmup, readable & paused, counts, account)

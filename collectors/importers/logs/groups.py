@@ -127,8 +127,8 @@ def _number(text: str, decimal: str | None) -> float:
         text = swapped if "," in text or _THOUSANDS.fullmatch(swapped) else text
     elif not decimal and _EITHER_COMMA.fullmatch(text):
         raise PacekeeperError(
-            f"The comma in {text} may mark thousands or decimals. Give --decimal . for thousands, "
-            "or --decimal , for decimals."
+            f"The comma in {text} may mark thousands or decimals. "
+            "Give --decimal point or --decimal comma."
         )
     if _THOUSANDS.fullmatch(text):
         text = text.replace(",", "")

@@ -35,24 +35,25 @@ class Lines:
         self._marks = {mark: 0 for mark in (pattern.launch, pattern.pause) if mark}
         self._tokens: set[int] = set()
         self._mean = 0.0
-        self._signs = 0
+        self._unread = 0
 
     def feed(self, block: str) -> None:
         pattern = self._pattern
-        if any(sign in block for sign in pattern.signs):
-            self._signs += sum(block.count(sign) for sign in pattern.signs if sign)
+        if pattern.sign in block:
             # The text before a match, then its groups, and so on. That is quicker than findall.
             parts = self._split(block)
-            count = len(parts) // (self._regex.groups + 1)
-            self.rows.add(count, lambda wanted: self._build(parts, wanted, block))
+            if count := len(parts) // (self._regex.groups + 1):
+                self.rows.add(count, lambda wanted: self._build(parts, wanted, block))
+                self._unread += max(0, block.count(pattern.sign) - count) if pattern.sign else 0
             if count and pattern.mean:
                 # The text after the last match is the rest of its line, and other lines.
                 mean = re.search(pattern.mean, parts[-1].partition("\n")[0])
                 self._mean = float(mean[1]) if mean else self._mean
-        for mark in self._marks:
-            self._marks[mark] += block.count(mark)
-        if pattern.tokens and len(self._tokens) < 2:
-            self._tokens |= {int(n.replace(",", "")) for n in re.findall(pattern.tokens, block)}
+        if self.rows.count:
+            self._marks = {mark: seen + block.count(mark) for mark, seen in self._marks.items()}
+        if pattern.tokens and len(self._tokens) < 2 and pattern.tokens in block:
+            found = re.findall(pattern.tokens + r"(\d[\d,]{0,20})", block)
+            self._tokens |= {int(text.replace(",", "")) for text in found}
 
     def _split(self, block: str) -> list[str]:
         return self._regex.split(block)
@@ -77,8 +78,7 @@ class Lines:
         pattern, table = self._pattern, self.rows.table()
         # Past a stretch that was not kept, the row above says nothing about this one.
         table["stretch"] = np.cumsum(table["position"] != before(table["position"]) + 1.0)
-        left_out = self._signs - self.rows.count
-        account.skip("line", "like a timing line, but no whole training step", max(0, left_out))
+        account.skip("line", "like a timing line, but no whole training step", self._unread)
         table = _once_each(_of_one_rank(table, account), account)
         if len(self._tokens) == 1:
             table["tokens"][:] = next(iter(self._tokens))

@@ -13,8 +13,8 @@ class Pattern:
     probe: str
     title: str
     expression: str
-    # Every such line holds one of these. A block of text with none is not searched.
-    signs: tuple[str, ...] = ("",)
+    # Every such line holds this. A block of text without it is not searched. Longer is quicker.
+    sign: str = ""
     # Text that is printed before a launch's first step, and before a step that was held up.
     launch: str | None = None
     pause: str | None = None
@@ -22,7 +22,7 @@ class Pattern:
     pause_is_timed: bool = False
     # Steps up to this one are always warm-up.
     warmup: int = 0
-    # An expression for the tokens in a step, where they are printed once.
+    # The text before the tokens in a step, where they are printed once.
     tokens: str | None = None
     # An expression for a running mean of the step time, in ms. The last one is kept.
     mean: str | None = None
@@ -40,27 +40,27 @@ PATTERNS = (
         "nanogpt",
         "nanoGPT log",
         rf"iter {_STEP}: loss [^\n]{{1,80}}?, time:? (?P<time_ms>{_NUMBER}) ?ms",
-        signs=(", time",),
+        sign=", time",
         launch="tokens per iteration will be",
         pause=", val loss ",
         pause_is_timed=True,
-        tokens=r"tokens per iteration will be: (\d[\d,]{0,20})",
+        tokens="tokens per iteration will be: ",
     ),
     Pattern(
         "nanogpt",
         "build-nanogpt or nanochat log",
         rf"step {{1,9}}{_STEP}{_FIELDS} dt: {{1,9}}(?P<time_ms>{_NUMBER}) ?ms"
         rf"(?: \| tok/sec: (?P<tokens_per_second>{_GROUPED})(?=\s))?",
-        signs=("| dt: ",),
+        sign="| dt: ",
         pause="alidation ",
         thousands=True,
     ),
     Pattern(
         "modded-nanogpt",
         "modded-nanogpt log",
-        rf"step:{_STEP}/\d{{1,12}} (?:[^ \n]{{1,60}}+ ){{0,12}}?train_time:"
+        rf"step:{_STEP}/\d{{1,12}} [^\n]{{0,300}}?(?<= )train_time:"
         rf"(?P<elapsed>{_NUMBER})(?P<unit>ms|s)\b",
-        signs=("train_time:",),
+        sign="train_time:",
         # Older versions set their clock back after step 10.
         warmup=11,
         mean=r"step_avg:(\d{1,9}\.\d{1,9})ms",
@@ -72,7 +72,7 @@ PATTERNS = (
         rf"{{1,9}}(?P<time>{_NUMBER})(?=[ /|])"
         rf"(?:{_FIELDS} global batch size: {{1,9}}(?P<samples>\d{{1,12}}) ?(?=\|))?"
         rf"(?:{_FIELDS} samples per second: (?P<samples_per_second>{_NUMBER}) ?\|)?",
-        signs=("elapsed time per iteration",),
+        sign="elapsed time per iteration",
         launch="before the start of training step",
         pause="validation loss at",
     ),
@@ -81,7 +81,7 @@ PATTERNS = (
         "torchtitan log",
         rf"step: (?<!validate step: ) {{0,9}}{_STEP} {{1,9}}loss: [^\n]{{1,200}} [tw]ps: {{1,9}}"
         rf"(?P<tokens_per_second>{_GROUPED})(?=[ /])",
-        signs=(" tps: ", " wps: "),
+        sign=" loss: ",
         launch="Training starts at step",
         pause="validate step: ",
         thousands=True,
@@ -91,7 +91,7 @@ PATTERNS = (
         "training",
         "log with s/sec",
         rf" : {_STEP} : loss = [^\n]{{1,300}}[ (]s/sec=(?P<samples_per_second>{_NUMBER})[), ]",
-        signs=("s/sec=",),
+        sign="s/sec=",
         pause="validation (",
         note="s/sec is read as samples per second, of the rank that printed it.",
     ),

@@ -12,7 +12,7 @@ Flags = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 Table = dict[str, Column]
 
-MOST_ROWS = 200_000
+MOST_ROWS = 100_000
 # Neighbours are kept together, since a restart or a repeat shows only beside the line before.
 # The length is prime, so that it is in step with no evaluation interval.
 _STRETCH = 251

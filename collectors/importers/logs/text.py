@@ -78,7 +78,9 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Found]:
     # A gap is NaN, and a rate of zero an endless time. The figures leave both out.
     with np.errstate(all="ignore"):
         for block in source.blocks():
-            for reader in readers:
+            # With so many lines of one kind, the search for other kinds is not worth its time.
+            settled = [r for r in readers if isinstance(r, Lines) and _count(r) > MOST_ROWS]
+            for reader in settled or readers:
                 reader.feed(block)
         found = _finish([reader for reader in readers if _count(reader)], options, account)
     if not options.commit and (commit := _MEGATRON_COMMIT.search(source.head)):

@@ -63,7 +63,7 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Found]:
     summaries = [e for e in summaries if "train_samples_per_second" in e] or summaries[-1:]
     if not summaries:
         raise NoTimings(
-            "It has no training speed, which the Trainer writes only when training ends"
+            "It has no timings of training, which the Trainer writes only when training ends"
             + (": eval_samples_per_second is that of evaluation. " if evaluations else ". ")
             + "Import the final trainer_state.json or train_results.json, or the job's log."
         )
@@ -76,6 +76,26 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Found]:
             "counted the earlier steps too, and the rates are too high: prefer the job's log."
         )
     yield Found(PROBE, _measurement(summary, done, number(state.get("max_steps")), account))
+
+
+def read_together(sources: Sequence[Source], options: Options, account: Account) -> Iterator[Found]:
+    """The Trainer writes one summary to three files. The state knows the most about it."""
+    runtimes = set()
+    for source in sorted(sources, key=lambda source: '"log_history"' not in source.head):
+        try:
+            (found,) = read(source, options, account)
+        except PacekeeperError as error:
+            # The evaluation's own file is no fault, beside the others.
+            if isinstance(error, NoTimings) and '"log_history"' not in source.head:
+                account.skip("file", "no timings of training")
+            else:
+                account.refuse(source.path, error)
+            continue
+        runtime = found.measurement.results[-1].value
+        account.skip("file", "the same training again", runtime in runtimes)
+        if runtime not in runtimes:
+            runtimes.add(runtime)
+            yield found
 
 
 class Printed:
@@ -98,9 +118,9 @@ class Printed:
                 self._planned, self._resumed = number(found[1].replace(",", "")), 0
         else:
             launch = block
-        if found := _RESUMED.search(launch):
+        if "Continuing training from" in launch and (found := _RESUMED.search(launch)):
             self._resumed = int(found[1])
-        if "train_samples_per_second" not in block and "train_runtime" not in block:
+        if "_per_second" not in block and "train_runtime" not in block:
             return
         for key, value in _PRINTED.findall(block):
             parts = enumerate(reversed(value.split(":")))
