@@ -8,7 +8,7 @@ from pacekeeper.collectors.agent.operators import BOUNDARY
 from pacekeeper.collectors.traces.events import Event, Lines, Place, Trace
 
 NOWHERE: Place = ("", 0, "")
-# A marked step that is shorter than this share of the usual one was cut off by the trace's end.
+# A last step that is shorter than this share of the usual one may be cut off by the trace's end.
 _STUB_SHARE = 0.05
 
 
@@ -81,11 +81,17 @@ class Timeline:
             self._lines.append(known[line] if 0 <= line < len(known) else 0)
 
 
+def _ends_in_a_stub(steps: list[tuple[float, float]], host: list[Event]) -> bool:
+    """A step that is short and yet does all the work is real, and the others were slow."""
+    lengths = [end - start for start, end in steps]
+    before, last = (sum(start < e.ts < end for e in host) for start, end in steps[-2:])
+    return lengths[-1] <= _STUB_SHARE * sorted(lengths)[len(steps) // 2] and last <= before / 2
+
+
 def _marked_steps(host: list[Event]) -> list[tuple[float, float]]:
     """Those of `profiler.step()`, or else from each optimizer step to the next."""
     steps = sorted((e.ts, e.ts + e.dur) for e in host if e.name.startswith("ProfilerStep#"))
     if steps:
-        usual = sorted(end - start for start, end in steps)[len(steps) // 2]
-        return [(start, end) for start, end in steps if end - start > _STUB_SHARE * usual]
+        return steps[:-1] if len(steps) > 1 and _ends_in_a_stub(steps, host) else steps
     calls = [event for event in host if event.name.startswith("Optimizer.step#")]
     return list(pairwise(sorted(e.ts + e.dur for e in calls if e.name == calls[0].name)))

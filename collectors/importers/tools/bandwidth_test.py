@@ -22,8 +22,9 @@ _MEMORY = re.compile(r"\b(pinned|pageable|paged) memory", re.I)
 _HEADER = re.compile(r"transfer size \(bytes\),? ?bandwidth ?\((\w+/s)\)", re.I)
 _ROW = re.compile(r"(?<!\S)(\d{1,15}),? ?(?<=[ ,])(\d{1,15}[.,]\d{1,15})$")
 _CSV_ROW = re.compile(
-    rf"bandwidthtest-(h2d|d2h|d2d)([\w-]*),? bandwidth = ({gpus.NUMBER}) (\w+/s),? time = \S+ s,? "
-    r"size = (\d{1,15}) bytes,? numdevsused = (\d{1,4})",
+    r"bandwidthtest-(h2d|d2h|d2d)([\w-]{0,30})[ ,]+"
+    rf"bandwidth ?= ?({gpus.NUMBER}) ?(\w+/s)[ ,].{{0,60}}?"
+    r"size ?= ?(\d{1,15}) ?bytes[ ,]+numdevsused ?= ?(\d{1,4})",
     re.I,
 )
 # The versions that print MB/s divide the bytes of a millisecond by 1,024.

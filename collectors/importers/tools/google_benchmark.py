@@ -1,5 +1,7 @@
 """Google Benchmark's JSON. Its rows are repetitions, and aggregates that look like them."""
 
+import contextlib
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +22,7 @@ Row = dict[str, Any]
 _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
 # Any other number in a row is a counter of the user's.
 _FIELDS = {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
-_FIELDS |= {"threads", "iterations", "real_time", "cpu_time", *_RATES}
+_FIELDS |= {"threads", "iterations", "real_time", "cpu_time", "name", "run_name", "label", *_RATES}
 # Before 2018, only its name marked an aggregate.
 _SUFFIX = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
 
@@ -84,7 +86,7 @@ def _identity(row: Row, names: set[str]) -> tuple[str, str]:
     name = str(row["name"])
     suffix = _SUFFIX.fullmatch(name)
     if "run_type" in row:
-        is_aggregate = str(row["run_type"]).lower() == "aggregate"
+        is_aggregate = "aggregate_name" in row or "aggregate" in str(row["run_type"]).lower()
     else:
         is_aggregate = bool(suffix and (f"{suffix[1]}_stddev" in names or "real_time" not in row))
     if not is_aggregate:
@@ -123,9 +125,11 @@ def _results(
 
 
 def _numbers(rows: Sequence[Row], key: str) -> list[float]:
-    values = (row.get(key) for row in rows)
-    numbers = (v for v in values if isinstance(v, int | float) and not isinstance(v, bool))
-    return [float(number) for number in numbers if abs(number) < 1e300]
+    numbers = []
+    for row in rows:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(str(row.get(key))))
+    return [number for number in numbers if math.isfinite(number)]
 
 
 FORMAT = Format("google-benchmark", _recognises, _read)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
+from pacekeeper.collectors.importers.quantities import figure
 from pacekeeper.collectors.importers.reading import Found
 from pacekeeper.collectors.importers.source import Source
 from pacekeeper.collectors.probes import STANDARD
@@ -44,7 +46,7 @@ def copy_metric(direction: str, size: float, gpu: str | None) -> str:
 
 
 def rate(metric: str, rates: Sequence[float], params: Params) -> Result:
-    return Result(metric, "B/s", median(rates), tuple(rates), params)
+    return figure(metric, median(rates), "B/s", samples=rates, params=params)
 
 
 def standard_run(
@@ -57,9 +59,7 @@ def standard_run(
     """A run that shares the series of our own probe, with a break where the tool changes."""
     version = {"version": STANDARD[probe].version} if probe in STANDARD else {}
     measurement = Measurement(
-        tuple(
-            Result(r.metric, r.unit, r.value, r.samples, {**r.params, **version}) for r in results
-        ),
+        tuple(replace(r, params={**r.params, **version}) for r in results),
         environment=Environment(
             software or {}, gpu={"name": machine.gpu} if machine and machine.gpu else {}
         ),

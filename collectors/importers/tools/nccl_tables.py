@@ -150,8 +150,8 @@ def table_in_json(source: Source, account: Account) -> Table:
         row = Row(
             result.size,
             result.count,
-            result.type,
-            result.redop or "none",
+            result.type.strip().lower(),
+            result.redop.strip().lower() or "none",
             has_root=str(result.root).strip() != "-1",
             time=apart.time,
             bus_gb_per_s=apart.bus_bw,

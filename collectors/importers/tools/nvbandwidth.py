@@ -87,10 +87,10 @@ def _from_json(source: Source) -> _Launch:
         # A test that fails is listed once as running, and once more with its error.
         rows = test.bandwidth_matrix if test.status.lower() == "passed" else []
         # The matrices of each way and of their total are written as one, under the last's title.
-        if "device_to_device_bidirectional" in test.name and rows and len(rows) == 3 * len(rows[0]):
+        if "Total" in test.bandwidth_description and rows and len(rows) == 3 * len(rows[0]):
             rows = rows[-len(rows[0]) :]
         cells = [str(cell) for row in rows for cell in row]
-        launch.tests[test.name] = test.bandwidth_description, cells
+        launch.tests[test.name.strip().lower()] = test.bandwidth_description, cells
     return launch
 
 
@@ -151,6 +151,8 @@ def _runs(launch: _Launch, account: Account) -> Iterator[Found]:
         unit = re.search(r"\((GB/s|ns)\)$|\bBW$", title, re.I)
         if not any(values) or not unit:
             account.skip("test", "in an unknown unit" if any(values) else "waived or failed")
+        elif re.search(r"\b(read|write)[12]\b", title, re.I):
+            account.skip("test", "it ends before the total of both ways")
         elif (unit[1] or "").lower() == "ns":
             times = [value for value in values if value]
             others.append(

@@ -25,6 +25,7 @@ from pacekeeper.units import counted, quantity
 _DIRECTIONS = {"HtoD": gpus.UPLOAD, "DtoH": gpus.DOWNLOAD, "DtoD": gpus.WITHIN_GPU}
 _STEP = "ProfilerStep#"
 _UNDER_PROFILER = "These are times under the profiler, which slows the host more than the GPU."
+_NO_STEPS = "A trace that marks no steps gives totals. profiler.step() would mark them."
 # How far apart the ranks' clocks may be, in µs.
 _CLOCK_ERROR = 30e6
 
@@ -57,7 +58,7 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(source: Source, options: Options, account: Account) -> Iterator[Found]:
-    yield _run([_capture(source, account)], account)
+    return _runs([[_capture(source, account)]], account)
 
 
 def _read_together(
@@ -78,8 +79,18 @@ def _read_together(
             account.skip("trace", "a copy of another")
         else:
             job.append(capture)
+    return _runs(jobs, account)
+
+
+def _runs(jobs: Sequence[Sequence[_Capture]], account: Account) -> Iterator[Found]:
     for job in jobs:
-        yield _run(sorted(job, key=lambda each: each.rank or 0), account)
+        run = _run(sorted(job, key=lambda each: each.rank or 0))
+        # Among several runs, nothing would tell whose a note is. Each run's page shows its own.
+        for note in run.measurement.notes if len(jobs) == 1 else [_UNDER_PROFILER]:
+            account.note(note)
+        if not job[0].steps:
+            account.note(_NO_STEPS)
+        yield run
 
 
 def _belongs(capture: _Capture, job: Sequence[_Capture]) -> bool:
@@ -136,7 +147,7 @@ def _copies(trace: Trace, account: Account) -> dict[tuple[str, str], tuple[int, 
     return dict(totals)
 
 
-def _run(job: Sequence[_Capture], account: Account) -> Found:
+def _run(job: Sequence[_Capture]) -> Found:
     first = job[0]
     params = {"world_size": first.world_size} if first.world_size > 1 else {}
     # A job goes at the pace of its slowest rank.
@@ -149,8 +160,6 @@ def _run(job: Sequence[_Capture], account: Account) -> Found:
     else:
         seconds = sum(operator.host for operator in first.profile.operators)
         times = figure("operator_time", seconds, "s", params=params)
-    for note in notes:
-        account.note(note)
     unknown = (None,) * len(steps)
     measurement = Measurement(
         (times, *_bandwidths(job, params)), notes=tuple(notes), profile=first.profile
@@ -184,7 +193,7 @@ def _notes(job: Sequence[_Capture]) -> Iterator[str]:
         seconds = quantity(first.kernel_seconds, "s")
         yield f"{whose} has {counted(first.kernels, 'kernel')}, which take {seconds} in all."
     if not first.steps:
-        yield "The trace marks no steps, so its times are totals. profiler.step() would mark them."
+        yield _NO_STEPS
     if first.world_size > 1:
         slowest = "The steps are the slowest one's, and the profile is the first one's."
         covered = f"It covers {len(job)} of {first.world_size} ranks."

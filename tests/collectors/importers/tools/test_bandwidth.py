@@ -59,6 +59,12 @@ def test_zeros_on_an_old_matrixs_diagonal_are_no_measurements(tmp_path):
     assert runs[1].measurement.results[0].samples == (41e9, 43e9)
 
 
+def test_one_way_of_a_test_that_was_cut_short_is_not_taken_for_both(tmp_path):
+    runs, account = read(tmp_path, NVBANDWIDTH[: NVBANDWIDTH.index("Total")])
+    assert [run.probe for run in runs] == ["memcpy"]
+    assert account.skipped["test", "it ends before the total of both ways"] == 1
+
+
 def test_unlike_gpus_of_one_node_are_not_averaged(tmp_path):
     runs, _ = read(tmp_path, NVBANDWIDTH.replace("1: NVIDIA H100 PCIe", "1: NVIDIA L4"))
     found = {run.machine.name: run.measurement.results[0].value for run in runs[:2]}
@@ -187,6 +193,8 @@ SAVED = {
     "title": lambda text: f"\ufeffResults of 5 January\n\n{text}",
     "colour": lambda text: re.sub(r"\d+\.\d+", "\x1b[32m\\g<0>\x1b[0m", text),
     "upper case": str.upper,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "quoted cells": lambda text: text.replace(",", '" , "'),
 }
 PRINTED = [NVBANDWIDTH, bandwidth_test(), bandwidth_test_csv(), nccl()]
 

@@ -8,7 +8,7 @@ from pytest import approx
 from pacekeeper.collectors.importers.reading import Account, Options
 from pacekeeper.collectors.importers.source import Source
 from pacekeeper.collectors.importers.tools.torch_profiler import FORMAT
-from tool_files import read, trace, values
+from tool_files import event, read, trace, values
 
 
 def together(folder, *traces):
@@ -29,9 +29,16 @@ def test_steps_are_the_hosts_and_bandwidth_is_all_bytes_over_all_time(tmp_path):
 
 
 def test_the_stub_after_the_last_step_is_no_step(tmp_path):
-    (run,), account = read(tmp_path, trace((9000, 50)))
+    content = trace((9000,))
+    content["traceEvents"].append(event("user_annotation", "ProfilerStep#1", 1.7e15 + 9000, 50))
+    (run,), account = read(tmp_path, content)
     assert values([run])["step_time",] == approx(0.009)
     assert account.skipped == {("step", "a stub, left by the end of the trace"): 1}
+
+
+def test_a_short_step_after_a_slow_one_is_a_step(tmp_path):
+    (run,), _ = read(tmp_path, trace((90_000, 1000)))
+    assert run.measurement.steps.seconds == approx((0.09, 0.001))
 
 
 def test_a_trace_without_steps_has_no_step_time(tmp_path):
