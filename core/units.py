@@ -74,7 +74,8 @@ def quantity(value: float, unit: str) -> str:
 def size(count: int) -> str:
     """An exact size, such as 256 MiB."""
     divisor, unit = scale_for(count, "B")
-    return f"{count / divisor:g} {unit}"
+    text = f"{count / divisor:g}"
+    return f"{text} {unit}" if float(text) * divisor == count else f"{count:,} B"
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """What an import adds to the journal. Part of its format, under the rules of core/run.py."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -60,7 +61,7 @@ class Sheet:
     keys: list[int]
 
     def __post_init__(self) -> None:
-        pointers = [
+        pointers: list[tuple[list[int], Sized, Sized]] = [
             (self.run_models, self.run_ids, self.models),
             (self.run_commits, self.run_times, self.commits),
             (self.figure_runs, self.values, self.run_ids),

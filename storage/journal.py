@@ -7,6 +7,7 @@ import contextlib
 import gzip
 import math
 import os
+import re
 import sys
 import uuid
 import zlib
@@ -150,7 +151,7 @@ class Journal:
                 data = bytearray()
                 while len(data) <= _LARGEST_ENTRY and (piece := file.read(1 << 16)):
                     data += piece
-            if (version := msgspec.json.decode(data, type=_Version).format) > IMPORTS_FORMAT:
+            if (version := _version_of(data)) > IMPORTS_FORMAT:
                 raise UnreadableEntry(
                     f"{path} is left out: it has format {version}, and this release reads up to "
                     f"{IMPORTS_FORMAT}. Upgrade Pacekeeper."
@@ -194,6 +195,12 @@ class Journal:
                 f"{path} cannot be written: {error.strerror}. Earlier runs are safe. "
                 "Free some space there, or name another folder with --store."
             ) from error
+
+
+def _version_of(data: bytearray) -> int:
+    """It comes first in the files that we write, which saves reading a large one twice."""
+    found = re.match(rb'{"format":(\d{1,9}),', data)
+    return int(found[1]) if found else msgspec.json.decode(data, type=_Version).format
 
 
 def _dated(folder: str, time: datetime) -> str:

@@ -52,7 +52,7 @@ SELECT m.* EXCLUDE (model) REPLACE (
 JOIN sheet_commits c USING (entry, "commit");
 """
 # Each transaction takes about this much, which bounds the memory however large the journal is.
-_RUNS_AT_ONCE = 100_000
+_RUNS_AT_ONCE = 250_000
 _BYTES_AT_ONCE = 128 << 20
 _BAD_VALUE = duckdb.ConversionException, duckdb.InvalidInputException, OverflowError
 

@@ -7,18 +7,13 @@ from typing import Any
 import msgspec
 
 from pacekeeper.ranks import Rank
-from pacekeeper.run import Params, Result, Run, Workload
+from pacekeeper.run import Params, Result, Run
 from pacekeeper.storage.imports import Sheet
 from pacekeeper.storage.journal import Entry
 
 Row = dict[str, Any]
 
 _SORTED = msgspec.json.Encoder(order="sorted")
-_NO_WORKLOAD = Workload()
-_COPIED = (
-    *("probe", "kind", "command", "definition", "started", "seconds", "asked_steps", "remote"),
-    "in_series",
-)
 
 
 def rows_of(entry: Entry, name: str, seen_runs: set[str]) -> dict[str, list[Row]]:
@@ -90,32 +85,36 @@ def _in_utc(time: datetime) -> datetime:
 
 
 def _run_row(run: Run) -> Row:
-    found, commit = run.measurement, run.commit
-    workload, environment, failure = (
-        found.workload or _NO_WORKLOAD,
-        found.environment,
-        found.failure,
-    )
-    return {
-        **{name: getattr(run, name) for name in _COPIED},
-        **vars(run.machine),
-        **vars(workload),
+    """A column that is left out is null."""
+    found, machine, environment = run.measurement, run.machine, run.measurement.environment
+    row = {
         "run_id": run.id,
-        "machine": run.machine.name,
-        "commit_sha": commit and commit.sha,
-        "parents": commit and commit.parents,
-        "subject": commit and commit.subject,
-        "commit_date": commit and commit.date,
-        "status": "failed" if failure else "ok",
-        "failure": failure and failure.kind,
-        "message": failure and failure.message,
-        "output": failure and failure.output,
+        "probe": run.probe,
+        "kind": run.kind,
+        "command": run.command,
+        "definition": run.definition,
+        "started": run.started,
+        "seconds": run.seconds,
+        "asked_steps": run.asked_steps,
+        "remote": run.remote,
+        "in_series": run.in_series,
+        **vars(machine),
+        "machine": machine.name,
+        "status": "failed" if found.failure else "ok",
         "notes": found.notes,
-        "samples_per_step": workload.samples,
-        "clock": found.steps and found.steps.clock,
         "software": environment.software,
         "packages": environment.packages,
         "settings": environment.settings,
         "gpu_state": environment.gpu,
         "locks": environment.locks,
     }
+    if commit := run.commit:
+        row["commit_sha"], row["parents"] = commit.sha, commit.parents
+        row["subject"], row["commit_date"] = commit.subject, commit.date
+    if workload := found.workload:
+        row |= {**vars(workload), "samples_per_step": workload.samples}
+    if failure := found.failure:
+        row |= {"failure": failure.kind, "message": failure.message, "output": failure.output}
+    if found.steps:
+        row["clock"] = found.steps.clock
+    return row

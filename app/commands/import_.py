@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
-from typing import cast
+from typing import Literal, cast
 
 from pacekeeper.app import import_report, options
 from pacekeeper.app.terminal import progress, say, table
@@ -27,7 +27,7 @@ _COLUMNS = {
     "param": "a parameter of the series, or a JSON object of them",
     "ignore": "nothing of use",
 }
-_MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+_MARKS: dict[str, Literal[".", ","]] = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _SHOWN_STRAYS = 10
 
 
@@ -136,7 +136,7 @@ def _options(args: argparse.Namespace) -> Options:
         units=dict(args.unit),
         directions=dict(args.better),
         columns={role: names for role, names in columns.items() if names},
-        decimal=args.decimal and _MARKS[args.decimal],
+        decimal=_MARKS.get(args.decimal),
     )
 
 

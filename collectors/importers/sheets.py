@@ -86,12 +86,15 @@ class _Table:
         """The keys, and the commits with stand-ins: one for each date, or one for the table."""
         figures = self._figures
         names = ((r.metric, r.unit, r.params) for r in figures.series.values)
+        with np.errstate(over="ignore"):
+            # Seven digits, since a spreadsheet saves fewer than it was given.
+            rounded = figures.values.astype(np.float32).view(np.int32).astype(np.int64)
         keys = _mixed(
             digests(self._owners.values)[self._owners.codes],
             digests(names)[figures.series.codes],
             digests(map(identity, shas.values))[shas.codes],
             figures.times,
-            figures.values.view(np.int64),
+            rounded,
         )
         keys = _mixed(keys, repeats(keys))
         if all(shas.values):

@@ -35,11 +35,12 @@ _OF_A_REPEAT = re.compile(
     r"|comments?|remarks?|url|link|host|hostname|node|author|message|branch|date|timestamp|samples"
     r"|std|stddev|stdev|error|count|column)(_\d+)?$"
 )
-_IN_BRACKETS = re.compile(r"(.*?)\s*[(\[](?:in )?([^()\[\]]+)[)\]]")
+_IN_BRACKETS = re.compile(r"(.*?)\s*[(\[\uff08](?:in )?([^()\[\]]+)[)\]\uff09]")
 _RATE = re.compile(r"(?i)(?:(.*)[_ .])?([^_ .]+(?:[_ ]per[_ ]|/)[a-z]+)")
 _SUFFIX = re.compile(r"(?i)(.+?)(?:[_ ,]+in)?[_ ,.]+([a-zµμ]+)|()([a-z]+)")
 # As the end of a name, these more often mean something else: the least, a height, a batch.
 _NOT_AS_SUFFIX = ("min", "h", "b", "ps", "bit", "bits", "flops", "gflops", "mflops")
+_LONGEST_NAME = 300
 _RATES = {"samples/s": "throughput", "tokens/s": "token_throughput"}
 
 
@@ -97,6 +98,8 @@ def is_of_a_repeat(name: str) -> bool:
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """ "latency (ms)", "latency_ms" and "images_per_sec" say their unit. Returns the rest too."""
+    if len(name) > _LONGEST_NAME:
+        return name, None
     if (found := _IN_BRACKETS.fullmatch(name)) and (unit_of(found[2]).better or found[2] == "%"):
         return found[1], found[2]
     if (found := _RATE.fullmatch(name)) and unit_of(found[2]).base.endswith("/s"):
@@ -120,8 +123,10 @@ def metric_named(name: str, unit: str) -> str:
     stem, spelt = split_unit(name)
     base = unit_of(unit).base
     bare = plain(stem).removeprefix("training").removeprefix("train").lstrip("_")
-    if spelt and not bare and base in _RATES:
+    if bare in ("", "value") and base in _RATES:
         return _RATES[base]
+    if bare in ("", "value") and base == "s":
+        return "time"
     if bare in METRICS and (METRICS[bare].unit == base or base in _RATES):
         return bare
     # A rate's name is little without its unit, and a time's would be wrong once it is in seconds.

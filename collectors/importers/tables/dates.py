@@ -15,6 +15,7 @@ Parser = Callable[[str], datetime]
 
 _MISSING = ("", "-", "na", "n/a", "nat", "nan", "none", "null")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+_YEARS = range(1900, 3000)
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _DATE = re.compile(
     r"(?i)(?:[a-z]{3,9}, )?(\d{1,4}|[a-z]{3,9})[-/. ]+(\d{1,2}|[a-z]{3,9})[-/., ]+(\d{1,4})"
@@ -25,6 +26,8 @@ _DATE = re.compile(
 def times_in(grid: Grid, name: str, date_format: str | None) -> Integers:
     """In microseconds since 1970. Without a zone, a time is UTC."""
     column = grid.columns[name]
+    if not date_format and (times := _all_iso(column.values)):
+        return np.array(times, np.int64)[column.codes]
     parsers = [lambda text: datetime.strptime(text, date_format)] if date_format else _PARSERS
     readings: list[list[int]] = []
     reached = 0
@@ -51,6 +54,19 @@ def times_in(grid: Grid, name: str, date_format: str | None) -> Integers:
     return np.array(readings[0], np.int64)[column.codes]
 
 
+def _all_iso(texts: Sequence[str]) -> list[int]:
+    """The usual case, at a quarter of the cost. Nothing, if it is not the case."""
+    try:
+        times = list(map(datetime.fromisoformat, texts))
+        epoch = EPOCH if times[0].tzinfo else EPOCH.replace(tzinfo=None)
+        counts = [(time - epoch) // MICROSECOND for time in times]
+    except (ValueError, TypeError):
+        return []
+    # A long count since 1970 can pass for a date without hyphens.
+    is_date = texts[0][4] == "-" and all(f(times).year in _YEARS for f in (min, max))
+    return counts if is_date else []
+
+
 def _read(texts: Sequence[str], parser: Parser) -> list[int]:
     """As far as it can."""
     times = []
@@ -60,7 +76,7 @@ def _read(texts: Sequence[str], parser: Parser) -> list[int]:
                 times.append(NO_TIME)
                 continue
             time = parser(text)
-            if not 1900 < time.year < 3000:
+            if time.year not in _YEARS:
                 break
             times.append(
                 ((time if time.tzinfo else time.replace(tzinfo=UTC)) - EPOCH) // MICROSECOND

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from pacekeeper.collectors.importers.figures import Figures
@@ -75,35 +76,57 @@ def _grid(source: Source, header: _Header, account: Account) -> Grid:
     above = [line for line in islice(lines, -header.line) if line.strip(f"{header.separator} \n")]
     account.skip("line", "above the header", len(above))
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
-    builder, rows, numbers = GridBuilder(), list[list[str]](), list[int]()
-    titles = next(reader)
-    names, width, ended = _named(titles), len(titles), reader.line_num
-
-    def add() -> None:
-        builder.add(zip(names, zip(*rows, strict=True), strict=False), numbers)
-        rows.clear()
-        numbers.clear()
-
-    line = 1 - header.line
+    builder, ended = GridBuilder(), 0
     try:
-        for row in reader:
-            line, ended = ended + 1 - header.line, reader.line_num
-            if ended - header.line > line and len(row) != width:
-                raise csv.Error("a quote there is never closed")
-            usual = len(row) == width and row != titles and row[0][:1] not in ("#", "")
-            if usual or _is_data(row, titles, line, account):
-                rows.append(row)
-                numbers.append(line)
-                if len(rows) == ROWS_AT_ONCE:
-                    add()
+        titles = next(reader)
+        names, ended = _named(titles), reader.line_num
+        while rows := list(islice(reader, ROWS_AT_ONCE)):
+            first = ended + 1 - header.line
+            numbers: Sequence[int] = range(first, first + len(rows))
+            if reader.line_num - ended != len(rows) or not _are_usual(rows, titles):
+                rows, numbers = _sifted(rows, titles, first, account)
+            builder.add(zip(names, zip(*rows, strict=True), strict=False), numbers)
+            ended = reader.line_num
     except csv.Error as error:
-        raise PacekeeperError(f"From line {line} on it is no table: {error}.") from error
-    add()
+        line = reader.line_num - header.line
+        raise PacekeeperError(f"At line {line} it is no table: {error}.") from error
     return builder.grid(header.separator)
+
+
+def _are_usual(rows: list[list[str]], titles: list[str]) -> bool:
+    """Nearly all rows are, and looking at each in Python would double the time."""
+    if set(map(len, rows)) != {len(titles)}:
+        return False
+    starts = set(map(itemgetter(0), rows))
+    return starts.isdisjoint(("", titles[0])) and "#" not in "".join(starts)
+
+
+def _sifted(
+    rows: list[list[str]], titles: list[str], line: int, account: Account
+) -> tuple[list[list[str]], list[int]]:
+    """The rows that hold data, and their lines. `line` is the first row's."""
+    kept, numbers = [], []
+    for row in rows:
+        breaks = "".join(row).count("\n")
+        if breaks and (len(row) != len(titles) or _holds_rows(row[-1], len(titles))):
+            raise PacekeeperError(f"A quote in line {line} is never closed. Mend that line.")
+        if _is_data(row, titles, line, account):
+            kept.append(row)
+            numbers.append(line)
+        line += 1 + breaks
+    return kept, numbers
+
+
+def _holds_rows(cell: str, width: int) -> bool:
+    """An open quote in the last column leaves the row's width right."""
+    lines = cell.split("\n")[1:]
+    return any(line.count(mark) == width - 1 > 1 for line in lines[:1] for mark in _NAMES)
 
 
 def _is_data(row: list[str], titles: list[str], line: int, account: Account) -> bool:
     """If so, the row is brought to the header's width."""
+    if len(row) == len(titles) and row[0][:1] not in "# " and row != titles:
+        return True
     filled = [place for place, cell in enumerate(row) if cell.strip()]
     if not filled:
         return False

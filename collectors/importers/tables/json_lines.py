@@ -1,6 +1,7 @@
 """JSON Lines: an object a line. Nested objects become columns such as `timing.step`."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -46,6 +47,20 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Figures
         elif line.strip():
             account.skip("line", "not a whole JSON object", line=number)
     add()
+    yield figures_in(builder.grid(""), options, account)
+
+
+def recognises_list(source: Source) -> bool:
+    return bool(re.match(r'\s*\[\s*{\s*"', source.head))
+
+
+def read_list(source: Source, options: Options, account: Account) -> Iterator[Figures]:
+    """The same objects in one list. Their numbers stand for lines."""
+    account.format = "a JSON list"
+    builder, rows = GridBuilder(), source.json(list[dict[str, Any]])
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        part = rows[start : start + ROWS_AT_ONCE]
+        builder.add(_columns(part), range(start + 1, start + 1 + len(part)))
     yield figures_in(builder.grid(""), options, account)
 
 

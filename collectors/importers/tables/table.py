@@ -1,6 +1,7 @@
 """From a grid of texts to figures. A long table has a column of values; a wide one has several."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ _TEXTS = ("commit", "probe", "metric", "unit", "better", "machine", "subject", "
 # An apostrophe keeps a spreadsheet from taking text for a formula, and is no part of the text.
 _GUARD = re.compile(r"'(?='*\s*[=+\-@\uff1d\uff0b\uff0d\uff20\t\r\n])")
 _MANGLED_HASH = re.compile(r"\d([.,]\d+)?E\+\d+|\d[.,]\d+e\+\d+")
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|average|avg|mean|median):?")
+_COMPARED_NAMES = 10_000
 _SORTED = msgspec.json.Encoder(order="sorted")
 
 
@@ -39,7 +42,8 @@ def figures_in(grid: Grid, options: Options, account: Account) -> Figures:
     times = np.full(len(grid.lines), NO_TIME)
     if "date" in roles:
         times = times_in(grid, roles["date"][0], options.date_format)
-    kept = _with_commits(grid, roles, texts["commit"], values.rows, options, account)
+    _check_commits(grid, texts["commit"])
+    kept = _whole(grid, texts, values.rows, options, account)
     if options.newest_first:
         kept = kept[np.argsort(-values.rows[kept], kind="stable")]
     rows = values.rows[kept]
@@ -51,7 +55,10 @@ def figures_in(grid: Grid, options: Options, account: Account) -> Figures:
         for metric, unit, better, params in series.values
     ]
     figures = Figures(
-        *(texts[role].take(rows) for role in ("probe", "machine", "commit", "subject")),
+        probes=texts["probe"].take(rows),
+        machines=texts["machine"].take(rows),
+        commits=texts["commit"].take(rows),
+        subjects=texts["subject"].take(rows),
         times=times[rows],
         launches=rows if len(values.read) > 1 else texts["run"].codes[rows],
         series=Coded(results, series.codes),
@@ -72,35 +79,44 @@ def _texts(grid: Grid, names: Sequence[str]) -> Coded[str]:
     if len(names) > 1:
         joined = zipped(*(grid.columns[name] for name in names))
         column = joined.map(lambda cells: "/".join(filter(None, cells)))
-    if any(text[:1] == "'" for text in column.values):
-        return column.map(lambda text: text[1:] if _GUARD.match(text) else text)
-    return column
+    together = "".join(column.values)
+    return column if together.isascii() and "'" not in together else column.map(_as_meant)
 
 
-def _with_commits(
-    grid: Grid,
-    roles: Roles,
-    commits: Coded[str],
-    rows: Integers,
-    options: Options,
-    account: Account,
-) -> Integers:
-    """Which of `rows` to keep. Where others have a commit, a row without one may be a total."""
+def _as_meant(text: str) -> str:
+    """An accent may be saved with its letter or after it."""
+    return unicodedata.normalize("NFC", text[1:] if _GUARD.match(text) else text)
+
+
+def _check_commits(grid: Grid, commits: Coded[str]) -> None:
     if mangled := next(filter(_MANGLED_HASH.fullmatch, commits.values), None):
         line = grid.lines[np.argmax(commits.where(mangled.__eq__))]
         raise PacekeeperError(
             f"Line {line} has the commit {mangled}: a spreadsheet took its hash for a number. "
-            f"Mend it, with the column {roles['commit'][0]} as text."
+            "Mend it, with that column as text."
         )
-    if options.commit or options.commit_in_path or all(commits.values) or not any(commits.values):
-        return np.arange(len(rows))
-    has_commit = commits.where(bool)[rows]
-    if lacking := np.unique(rows[~has_commit]).tolist():
-        why = "no commit. --commit names one for them"
-        account.skip("row", why, len(lacking), int(grid.lines[lacking[0]]))
-    if not has_commit.any():
-        raise NoTimings("No row has both a value and a commit. --commit names one.")
-    return np.flatnonzero(has_commit)
+
+
+def _whole(
+    grid: Grid, texts: dict[str, Coded[str]], rows: Integers, options: Options, account: Account
+) -> Integers:
+    """Which of `rows` to keep: no total, and none that lacks a name which other rows have."""
+    flaws = {"a total": texts["commit"].where(_TOTAL.fullmatch)}
+    for role, why, is_filled in (
+        ("commit", "no commit. --commit names one", options.commit or options.commit_in_path),
+        ("probe", "no probe. --name names one", options.name),
+        ("metric", "no metric", False),
+    ):
+        if not is_filled and any(texts[role].values):
+            flaws[why] = ~texts[role].where(bool)
+    kept = np.ones(len(rows), bool)
+    for why, flawed in flaws.items():
+        if lacking := np.unique(rows[kept & flawed[rows]]).tolist():
+            account.skip("row", why, len(lacking), int(grid.lines[lacking[0]]))
+            kept &= ~flawed[rows]
+            if not kept.any():
+                raise NoTimings(f"The rows with a value have {why}.")
+    return np.flatnonzero(kept)
 
 
 def _params(grid: Grid, roles: Roles) -> Coded[bytes]:
@@ -196,6 +212,13 @@ def _tell(
         account.note(f"Columns: {'; '.join(told)}.")
     unread = [name for name in unused if name not in values.unclear]
     account.skip("column", f"no use for {listed(unread)}", len(unread))
+    for column in (figures.probes, figures.machines):
+        alike: dict[str, str] = {}
+        for name in column.values[:_COMPARED_NAMES]:
+            key = unicodedata.normalize("NFKC", name).casefold().strip(".")
+            if alike.setdefault(key, name) != name:
+                account.note(f"{alike[key]!r} and {name!r} are spelt differently, and stay apart.")
+                break
     times = figures.times[groups(figures.commits.codes)[0]]
     times = times[times != NO_TIME]
     if len(times) > 2 and (np.diff(times) <= 0).all() and times[0] > times[-1]:

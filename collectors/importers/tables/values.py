@@ -132,7 +132,8 @@ class _Reader:
             if names
         }
         if whys and refuse:
-            raise NoTimings(" ".join(f"There is {why}." for why in whys))
+            lacks = " ".join(f"There is {why}." for why in whys)
+            raise NoTimings(f"It has no timings that can be read as they stand. {lacks}")
         for why, count in whys.items():
             self._account.skip(noun, why, count)
 
