@@ -173,6 +173,20 @@ def trace(steps=(1000, 3000, 2000), rank=None, start=1.7e15):
     return {**about, "traceEvents": events}
 
 
+GOOGLE_CSV = """\
+2025-01-05T10:00:00+00:00
+Run on (8 X 2400 MHz CPU s)
+name,iterations,real_time,cpu_time,time_unit,bytes_per_second,items_per_second,label,error_occurred
+"load",2,1,0.1,ms,,,,
+"load",2,3,0.1,ms,,,,
+"load_mean",2,2,0.1,ms,,,,
+"load_stddev",2,1.4,0,ms,,,,
+"load_cv",2,0.7,0,,,,,
+"broken",,,,,,,,true
+"grow_BigO",,63.7,61.7,N,,,,
+"""
+
+
 def bench(name, value, unit):
     return {"name": name, "value": value, "unit": unit}
 

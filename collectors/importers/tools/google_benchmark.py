@@ -1,6 +1,7 @@
-"""Google Benchmark's JSON. Its rows are repetitions, and aggregates that look like them."""
+"""Google Benchmark's JSON or CSV. Its rows are repetitions, and aggregates that look like them."""
 
 import contextlib
+import csv
 import math
 import re
 from collections import defaultdict
@@ -15,6 +16,7 @@ from pacekeeper.collectors.importers.reading import Account, Format, Found, Opti
 from pacekeeper.collectors.importers.source import Source
 from pacekeeper.collectors.importers.tools.benchmarks import benchmark_result
 from pacekeeper.collectors.importers.tools.documents import date_from, document, has_keys
+from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Measurement, Result
 
 Row = dict[str, Any]
@@ -23,8 +25,9 @@ _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
 # Any other number in a row is a counter of the user's.
 _FIELDS = {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
 _FIELDS |= {"threads", "iterations", "real_time", "cpu_time", "name", "run_name", "label", *_RATES}
-# Before 2018, only its name marked an aggregate.
-_SUFFIX = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
+# In CSV and in older JSON, only its name marks an aggregate.
+_SUFFIX = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
+_CSV_HEADER = re.compile(r"^name,iterations,real_time,cpu_time,time_unit,", re.MULTILINE)
 
 
 class _Context(msgspec.Struct):
@@ -38,11 +41,27 @@ class _File(msgspec.Struct):
 
 
 def _recognises(source: Source) -> bool:
-    return has_keys(source, "benchmarks", "(?:mhz_per_cpu|real_time)")
+    as_json = has_keys(source, "benchmarks", "(?:mhz_per_cpu|real_time)")
+    return as_json or bool(_CSV_HEADER.search(source.head))
+
+
+def _file(source: Source) -> _File:
+    header = _CSV_HEADER.search(source.head)
+    if not header:
+        return document(source, _File)
+    try:
+        rows = list(csv.DictReader(source.text()[header.start() :].splitlines()))
+    except csv.Error as error:
+        raise PacekeeperError(f"Its CSV is damaged: {error}. Write it again.") from error
+    cpus = re.search(r"Run on \((\d{1,6}) X", source.head)
+    context = _Context(source.head.partition("\n")[0], int(cpus[1]) if cpus else None)
+    return _File(
+        [{key: cell for key, cell in row.items() if key and cell} for row in rows], context
+    )
 
 
 def _read(source: Source, options: Options, account: Account) -> Iterator[Found]:
-    file = document(source, _File)
+    file = _file(source)
     results = [
         result
         for name, rows in _measured(file.benchmarks, account).items()
@@ -88,7 +107,9 @@ def _identity(row: Row, names: set[str]) -> tuple[str, str]:
     if "run_type" in row:
         is_aggregate = "aggregate_name" in row or "aggregate" in str(row["run_type"]).lower()
     else:
-        is_aggregate = bool(suffix and (f"{suffix[1]}_stddev" in names or "real_time" not in row))
+        is_aggregate = bool(
+            suffix and (f"{suffix[1]}_stddev" in names or suffix[2] in ("BigO", "RMS"))
+        )
     if not is_aggregate:
         return name, ""
     base, _, ending = name.rpartition("_")

@@ -59,6 +59,7 @@ TEXTS = {
     "nvbandwidth": files.NVBANDWIDTH,
     "bandwidthtest": files.bandwidth_test() + files.bandwidth_test_csv(),
     "nccl-tests": files.nccl(),
+    "google-benchmark": files.GOOGLE_CSV,
     "data.js": files.data_js(("s", "a", "go", *BENCHES)),
 }
 

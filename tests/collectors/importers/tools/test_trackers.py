@@ -9,7 +9,7 @@ from pytest import approx
 from pacekeeper.collectors.importers.reading import Account, Options
 from pacekeeper.collectors.importers.tools import asv
 from pacekeeper.errors import PacekeeperError
-from tool_files import RECORDED, bench, data_js, format_of, history, read, values
+from tool_files import GOOGLE_CSV, RECORDED, bench, data_js, format_of, history, read, values
 
 
 def directions(runs):
@@ -104,7 +104,6 @@ def test_google_benchmark_gives_repetitions_and_no_aggregates_or_errors(tmp_path
     for row in content["benchmarks"] * old:
         for key in ("run_type", "run_name", "aggregate_name"):
             row.pop(key, None)
-    content["benchmarks"] = [r for r in content["benchmarks"] if not (old and "_cv" in r["name"])]
     runs, account = read(tmp_path, content, directions={"flops": "higher"})
     assert values(runs, "benchmark") == approx(
         {
@@ -120,6 +119,12 @@ def test_google_benchmark_gives_repetitions_and_no_aggregates_or_errors(tmp_path
     assert len(runs[0].measurement.results[0].samples) == 3
     assert account.skipped["row", "the benchmark failed or was skipped"] == 1
     assert any("--better workers=higher" in why for _, why in account.skipped)
+
+
+def test_google_benchmarks_csv_has_the_same_aggregates_to_leave_out(tmp_path):
+    (run,), _ = read(tmp_path, GOOGLE_CSV)
+    assert values([run], "benchmark") == {("time", "load"): 0.002}
+    assert (run.machine, run.started.year) == ("8 CPUs", 2025)
 
 
 def test_json_is_found_between_a_prompt_and_a_last_word(tmp_path):
