@@ -38,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--source",
         metavar="URL",
-        help="where runners get Pacekeeper, for pip (default: where it came from, or a copy)",
+        help="what runners give pip to get Pacekeeper; `wheel` puts a copy into the repository "
+        "(default: the URL that it came from, or else a copy)",
     )
     add("--no-workflow", action="store_true", help=f"write only {FILE_NAME}")
     add(
@@ -121,13 +122,13 @@ def _for_github(
 ) -> dict[str, Mapping[str, str | bytes]]:
     if args.source and Redactor({})(args.source) != args.source:
         raise PacekeeperError(
-            "--source holds a secret, and the workflow is to be committed. Leave the option out: "
-            "a copy of Pacekeeper then goes beside the action."
+            "--source holds a secret, and the workflow is to be committed. Use --source wheel, "
+            "which puts a copy of Pacekeeper beside the action."
         )
-    source = args.source or origin.installed_from()
+    source = None if args.source == "wheel" else args.source or origin.installed_from()
     action: dict[str, str | bytes] = {"action.yml": scaffold.template("action.yml")}
     if source:
-        notes.append(f"Runners install Pacekeeper from {source}, which they must be able to read.")
+        notes.append(f"Runners install Pacekeeper from {source}. If they cannot: --source wheel")
     else:
         action[origin.WHEEL_NAME] = origin.own_wheel()
         notes.append("Runners install Pacekeeper from the wheel beside the action.")

@@ -7,6 +7,7 @@ worded again here; which pull request and commit it speaks of is GitHub's to say
 import dataclasses
 import io
 import os
+import re
 import sys
 import tempfile
 import zipfile
@@ -104,7 +105,7 @@ def _archive(api: Api, run: WorkflowRun) -> bytes | None:
 
 _BAD_DATA = (
     *(zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError),
-    *(msgspec.DecodeError, ValueError, ArithmeticError),
+    *(msgspec.MsgspecError, ValueError, ArithmeticError),
 )
 
 
@@ -114,4 +115,13 @@ def _read(archive: bytes) -> Outcome:
         if files.getinfo(FILE_NAME).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("it is not packed as GitHub packs")
         with files.open(FILE_NAME) as file:
-            return msgspec.json.decode(file.read(LARGEST), type=Outcome)
+            return msgspec.convert(_clipped(msgspec.json.decode(file.read(LARGEST))), Outcome)
+
+
+def _clipped(value: object) -> object:
+    """Escaping a word takes time by the square of its length."""
+    if isinstance(value, dict):
+        return {key: _clipped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clipped(item) for item in value]
+    return re.sub(r"(?<!\S)(\S{400})\S+", r"\1…", value) if isinstance(value, str) else value

@@ -79,6 +79,7 @@ class Lab(Project):
             clone.git("switch", "-q", "-C", ref.removeprefix("refs/heads/"), "FETCH_HEAD")
         else:
             clone.git("switch", "-q", "--detach", "FETCH_HEAD")
+            clone.git("update-ref", ref.replace("refs/", "refs/remotes/"), "HEAD")
         clone.git("remote", "add", "origin", self.github.clone_url)
         return clone
 

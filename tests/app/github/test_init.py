@@ -151,7 +151,7 @@ def test_wheel_runs_the_command_without_the_packages_that_are_left_out(tmp_path)
     ("files", "arguments"),
     [
         (None, None),
-        ({"uv.lock": ""}, ["--runner", "self-hosted,linux"]),
+        ({"uv.lock": ""}, ["--runner", "self-hosted,linux", "--source", "wheel"]),
         (
             {config.FILE_NAME: '[environment]\nlock = ["a"]\nbuild = "make {env}"\n'},
             ["--source", "git+https://host.invalid/p.git@abc"],

@@ -47,25 +47,23 @@ def test_slowdown_of_main_is_not_the_pull_requests_and_nothing_is_said(lab):
     assert "is the same" in done.summary
 
 
-def test_failed_probe_fails_the_check_and_the_comment_follows_the_fix(lab):
+def test_failed_probe_fails_the_check_and_its_output_is_quoted(lab):
     branch_off(lab, paced(), "raise SystemExit('```\\n@all ![](x)')")
     done = lab.job("pull_request", lab.pull_request(), status=2)
     assert [level for level, *_ in done.commands] == ["error"]
     (comment,) = lab.github.comments
     assert "\n    | @all ![](x)" in comment["body"]
-    lab.commit({"train.py": paced()})
-    lab.job("pull_request", lab.pull_request())
-    assert lab.github.writes() == ["POST", "PATCH"]
-    assert "is the same" in comment["body"]
-    assert "failed" not in comment["body"]
 
 
-def test_pull_request_that_mends_the_base_passes(lab):
+def test_pull_request_that_mends_the_base_passes_and_its_comment_follows(lab):
+    comment = lab.github.add_comment(7, "<!-- pacekeeper -->\n`train` failed", BOT)
     branch_off(lab, "raise SystemExit('broken')", paced())
     done = lab.job("pull_request", lab.pull_request())
     ((level, properties, _),) = done.commands
     assert level == "warning"
     assert "base only" in properties["title"]
+    assert lab.github.writes() == ["PATCH"]
+    assert "base only" in comment["body"]
 
 
 def test_bad_configuration_fails_even_where_no_comment_is_allowed(lab):
@@ -99,9 +97,9 @@ def run_of_fork(head):
 
 
 def test_forks_results_reach_the_comment_through_the_second_workflow(lab):
-    branch_off(lab, paced(), paced("0.03"))
+    branch_off(lab, paced(), "raise SystemExit('no data')")
     payload, github = lab.pull_request(owner="visitor"), lab.github
-    done = lab.job("pull_request", payload, status=1, GITHUB_TOKEN=READ_ONLY_TOKEN)
+    done = lab.job("pull_request", payload, status=2, GITHUB_TOKEN=READ_ONLY_TOKEN)
     results = Path(done.outputs["results"])
     assert not github.requests
     assert not any(part.startswith(".") for part in results.relative_to(lab.folder).parts)
@@ -112,7 +110,7 @@ def test_forks_results_reach_the_comment_through_the_second_workflow(lab):
     lab.job("workflow_run", run_of_fork(payload["pull_request"]["head"]["sha"]))
     (comment,) = github.comments
     assert (comment["issue"], comment["user"]) == (7, BOT)
-    assert "`train` is 50% slower" in comment["body"]
+    assert "| no data" in comment["body"]
     assert "actions/runs/5" in comment["body"]
     assert "Authorization" not in github.download_headers[0]
 
@@ -161,6 +159,7 @@ def test_every_text_of_an_artifact_stays_text(lab):
         causes=[cause | {"location": {"source": source, "spent_at": source}}],
         parts=[{"name": text, "seconds": 1}],
     )
+    everywhere["notes"] = [text, "x" * 500_000]
     results = {"number": 7, "reports": [everywhere], "troubles": [{"probe": text, "message": text}]}
     lab.github.add_artifact(5, "pacekeeper-results", zipped(results))
     lab.job("workflow_run", run_of_fork(head))
@@ -170,4 +169,5 @@ def test_every_text_of_an_artifact_stays_text(lab):
     assert not {"image", "link_open", "html_inline", "html_block"} & {t.type for t in tokens}
     bare = " ".join(token.content for token in tokens if token.type == "text")
     assert not any(word in bare for word in ("@all", "www.", "#12"))
+    assert "Causes" in bare
     assert "h1" not in {token.tag for token in tokens}

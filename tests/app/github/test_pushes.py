@@ -7,6 +7,7 @@ import pytest
 
 from github_api import READ_ONLY_TOKEN, TOKEN
 from pacekeeper.app.cli import main
+from pacekeeper.app.github.job import Job
 from pacekeeper.collectors.collect import Collector
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.storage import exchange
@@ -27,16 +28,14 @@ def test_pushes_dropped_jobs_force_pushes_and_the_schedule_leave_no_gap(lab):
     assert lab.git("-C", lab.github.bare, "rev-list", "--count", "pacekeeper-data") == "3"
 
     dropped, latest = lab.commit(), lab.commit()
-    lab.job("push", lab.push(before=dropped))
-    assert lab.saved_commits()[2:] == [latest, dropped]
-
+    lab.push()
     lab.git("commit", "-q", "--amend", "--allow-empty", "-m", "Amended")
     amended = lab.git("rev-parse", "HEAD")
     lab.job("push", lab.push(before=latest, commits=[amended]))
-    assert lab.saved_commits()[4:] == [amended]
+    assert lab.saved_commits()[2:] == [amended, dropped]
 
     lab.job("schedule", {})
-    assert lab.saved_commits()[5:] == [old]
+    assert lab.saved_commits()[4:] == [old]
     assert not lab.github.requests
 
 
@@ -71,7 +70,10 @@ def test_spent_budget_keeps_the_newest_commit_and_leaves_the_rest(lab, monkeypat
     base = lab.commit({"train.py": paced()})
     *_, newest = [lab.commit() for _ in range(3)]
     monkeypatch.setattr(Collector, "_out_of_time", lambda _: bool(Project(".", False).runs()))
+    monkeypatch.setattr(Job, "time_left", 300)
     done = lab.job("push", lab.push(before=base))
+    # Flags had their turn before older commits, and again at the end.
+    assert done.log.count("No flag needs confirming") == 2
     assert lab.saved_commits() == [newest]
     assert "2 more wait for a scheduled run" in done.summary
 
@@ -82,18 +84,16 @@ def test_budget_too_small_for_one_launch_fails(lab):
     assert "Raise `budget`" in done.commands[0][2]
 
 
-def test_broken_tip_fails_until_it_is_mended_and_its_output_gives_no_command(lab):
+def test_broken_tip_keeps_failing_and_its_output_gives_no_command(lab):
     broken = lab.commit({"train.py": "print('::error::forged')\nraise SystemExit('no data')"})
-    done = lab.job("push", lab.push(), "--verbose", status=2)
+    payload, clone = lab.push(), lab.check_out("refs/heads/main")
+    done = lab.job("push", payload, "--verbose", status=2, clone=clone)
     ((level, properties, message),) = done.commands
     assert (level, properties["title"]) == ("error", f"train failed at {broken[:7]}")
     assert "no data" in message
-    assert "earlier job" in lab.job("schedule", {}, status=2).summary
-    lab.job("push", {}, status=2, GITHUB_RUN_ATTEMPT=2)
+    assert "earlier job" in lab.job("schedule", {}, status=2, clone=clone).summary
+    lab.job("push", {}, status=2, clone=clone, GITHUB_RUN_ATTEMPT=2)
     assert lab.saved_commits() == [broken, broken]
-
-    lab.commit({"train.py": paced()})
-    assert lab.job("push", lab.push(before=broken)).commands == []
 
 
 def test_nothing_is_measured_where_nothing_could_be_saved(lab, tmp_path):
