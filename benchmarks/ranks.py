@@ -65,7 +65,7 @@ def write_reports(folder: Path, size: int, steps: int) -> None:
         times, waits = (
             (1e9 * s).astype(int).tolist() for s in (seconds[rank], seconds[rank] - work[rank])
         )
-        start = {"first_step_at": time.time(), "clock": "host", "explicit": True, "pid": rank}
+        start = {"first_step_at": 30.0, "clock": "host", "explicit": True, "pid": rank}
         lines = [start | {"rank": rank, "world_size": size}, {"node": f"n{rank // 8}"}, described]
         for at in range(0, steps, STEPS_IN_A_LINE):
             part = range(at, min(steps, at + STEPS_IN_A_LINE))
@@ -90,7 +90,7 @@ def store_and_open(folder: Path, store: Path) -> dict[str, tuple[float, float]]:
     for path in folder.glob("steps-*"):
         list(map(json.loads, path.read_text().splitlines()))
     lap("baseline")
-    found = measurement_from(read_reports(folder), GpuWatch(()), "cpu", time.time(), None, None)
+    found = measurement_from(read_reports(folder), GpuWatch(()), "cpu", 0, None, None)
     lap("merge")
     about = {"probe": "job", "kind": "project", "command": "", "definition": "d", "commit": None}
     machine = this_machine("simulated", "cpu")

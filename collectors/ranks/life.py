@@ -85,7 +85,7 @@ class _Life:
         os.close(far_end)
         os.register_at_fork(after_in_child=self._forked)
         atexit.register(self._end)
-        self._exit, os._exit = os._exit, self._exit_at_once  # type: ignore[assignment]
+        self._exit, os._exit = os._exit, self._exit_at_once
 
     def announce(self, stepping: bool) -> None:
         rank, size = _place_in_job()

@@ -1,5 +1,7 @@
 """What one GPU can show of many ranks. They meet through a file, and talk over loopback."""
 
+import os
+
 import pytest
 from jobs import ddp, side_by_side
 
@@ -54,7 +56,8 @@ def test_two_gloo_ranks_on_one_gpu_show_who_waits_for_whom(project):
 
 
 def test_all_reduce_on_one_gpu_claims_no_bandwidth(project):
-    report = project.run("machine", "--probe", "allreduce", CUDA_VISIBLE_DEVICES="0").stdout
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    report = project.run("machine", "--probe", "allreduce", CUDA_VISIBLE_DEVICES=first).stdout
     results = project.only_run().measurement.results
     assert {(r.metric, r.params["world_size"], r.value) for r in results} == {
         ("bus_bandwidth", 1, 0)

@@ -173,3 +173,10 @@ def test_all_reduce_probe_gives_a_bandwidth_for_each_size(project, call):
         ("bus_bandwidth", 2, kib) for kib in (64, 1024, 16384)
     ]
     assert all(0 < result.value < 1e12 for result in results)
+
+
+def test_rank_whose_node_left_no_word_is_named_and_not_its_peer(project, call):
+    body = "if step == 5: raise RuntimeError('Connection closed by peer')"
+    project.commit({"train.py": timed_loop(body=body)})
+    assert call("record", "--", "RANK=1", "WORLD_SIZE=2", "python", "train.py") == 2
+    assert project.only_run().measurement.failure.message.startswith("Rank 0 stopped answering")

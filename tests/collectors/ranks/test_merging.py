@@ -6,9 +6,11 @@ import pytest
 from jobs import merged, write_lockstep, write_report
 
 from pacekeeper.analysis.stragglers import find_lags
+from pacekeeper.app.dashboard.views import ranks as views
+from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.collectors.ranks import merging
 from pacekeeper.collectors.reports import all_done
-from projects import figures
+from projects import figures, made_up_commit, made_up_run, store_line
 
 
 def stragglers(found):
@@ -117,3 +119,24 @@ def test_noisy_healthy_jobs_name_nobody(size, jobs):
     for _ in range(jobs):
         work = [[dice.lognormvariate(0, 0.2) for _ in range(50)] for _ in range(size)]
         assert not find_lags(work, sum(map(max, zip(*work, strict=True))) / 50)
+
+
+def test_run_page_puts_the_straggler_first_and_draws_it_among_many(tmp_path):
+    write_lockstep(tmp_path, [[0.2 if rank == 201 else 0.1] * 13 for rank in range(256)])
+    found = merged(tmp_path)
+    assert views.table(found).csv().decode().splitlines()[1].startswith('201,"node25",0.2,')
+    bars = views.bars(found, "blue")["layer"][1]["data"]["values"]
+    assert [(bar["tip"]["Rank"], bar["y2"]) for bar in bars if bar["colour"] != "blue"] == [
+        ("201, the slowest of 200 to 201", 200)
+    ]
+
+
+def test_weak_scaling_spans_allocations_of_one_kind_of_node(project):
+    commit, sizes = made_up_commit(1), {"H100, a CPU": (1, 0.1), "4× H100, a CPU": (4, 0.125)}
+    runs = [
+        made_up_run(commit, {"step_time": seconds}, name, {"world_size": size} if size > 1 else {})
+        for name, (size, seconds) in sizes.items()
+    ]
+    store_line(project.store, [commit], runs)
+    (scaling,) = Snapshot(project.store, project.root).scalings
+    assert (scaling.machine, scaling.efficiency(4)) == ("4× H100, a CPU", 0.8)
