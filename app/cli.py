@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import keyword
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from pacekeeper.errors import PacekeeperError
 
 COMMANDS = {
     "demo": "Measure a small real repository, and open the dashboard",
+    "init": "Write the configuration and a GitHub workflow",
     "collect": "Measure the commits that are not yet measured",
     "record": "Time a whole run of a command, in place",
     "machine": "Run the standard probes, and judge this machine",
@@ -22,6 +24,11 @@ COMMANDS = {
     "bisect": "Find the first slow commit",
     "changes": "List the flagged changes",
     "mark": "Mark a change as accepted or as noise",
+    "import": "Read training logs, traces, tables and other trackers' files",
+    "export": "Write the results as CSV, Parquet or github-action-benchmark's JSON",
+    "push": "Send new results to a data branch, a folder or a bucket",
+    "pull": "Fetch new results from there",
+    "github": "Do the GitHub action's work for the current event",
     "sql": "Query the store with read-only SQL",
     "dashboard": "Serve the dashboard on this computer",
     "report": "Write the overview and the trends as one HTML file",
@@ -43,7 +50,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary}.")
         if name == chosen:
-            module = importlib.import_module(f"pacekeeper.app.commands.{name}")
+            file = f"{name}_" if keyword.iskeyword(name) else name
+            module = importlib.import_module(f"pacekeeper.app.commands.{file}")
             module.add_arguments(command)
             command.add_argument(
                 "--store", metavar="FOLDER", default=argparse.SUPPRESS, help=_STORE_HELP
