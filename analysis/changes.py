@@ -13,7 +13,7 @@ from pacekeeper.analysis.differences import counted_alike, workload_differences
 from pacekeeper.analysis.segmentation import SETTLED_POINTS
 from pacekeeper.analysis.shifts import find_shifts
 from pacekeeper.analysis.windows import Memo
-from pacekeeper.storage.imports import IMPORTED
+from pacekeeper.storage.imports import IMPORTED, NO_COMMIT
 from pacekeeper.storage.series import Point, Series, Setup
 from pacekeeper.units import METRICS
 
@@ -228,6 +228,8 @@ def _notes(series: Series, last: Point, first: Point) -> list[str]:
         alike = counted_alike(last.workload, first.workload)
         why = "there is no sample count" if alike else "samples are counted differently now"
         notes.append(f"Judged by step time, because {why}.")
+    if last.sha.startswith(NO_COMMIT) and first.sha.startswith(NO_COMMIT):
+        notes.append("Its files name no commit. If they are different jobs, give each a --name.")
     if differences := workload_differences(last.workload, first.workload):
         notes.append(f"Workload changed: {', '.join(differences)}.")
     return notes

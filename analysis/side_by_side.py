@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from pacekeeper.run import Params, Run, Scalar
+from pacekeeper.run import Better, Params, Run, Scalar
 
 _TIMES = ("step_time", "minibatch_time")
 _Key = tuple[str, tuple[tuple[str, Scalar], ...], str, str]
@@ -21,6 +21,8 @@ class FigurePair:
     unit: str
     base: float
     head: float
+    # Only for an imported metric that is none of ours.
+    better: Better | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -30,8 +32,11 @@ class FigurePair:
 def shared_figures(base: Sequence[Run], head: Sequence[Run]) -> list[FigurePair]:
     """The project's probes first."""
     before, after = _values(base), _values(head)
+    better = {(r.metric, r.unit): r.better for run in head for r in run.measurement.results}
     return [
-        FigurePair(key[0], dict(key[1]), *key[2:], median(before[key]), median(values))
+        FigurePair(
+            key[0], dict(key[1]), *key[2:], median(before[key]), median(values), better[key[2:]]
+        )
         for key, values in after.items()
         if key in before
     ]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from pacekeeper.app.wording import series_name
 from pacekeeper.collectors.importers.batches import Batch
-from pacekeeper.collectors.importers.commits import NO_COMMIT
 from pacekeeper.collectors.importers.files import Reading
 from pacekeeper.collectors.importers.reading import Account
-from pacekeeper.units import METRICS, counted, quantity
+from pacekeeper.storage.imports import NO_COMMIT
+from pacekeeper.units import counted, direction_of, quantity
 
 _SHOWN = 8
 
@@ -40,7 +40,7 @@ def _series(batch: Batch, everything: bool) -> Iterator[str]:
     """Each with its last value, by which a wrong unit shows at a glance."""
     shown = list(batch.series.items())[: None if everything else _SHOWN]
     for name, value in shown:
-        better = name.better or (METRICS[name.metric].better if name.metric in METRICS else None)
+        better = direction_of(name.metric, name.better)
         yield (
             f"{series_name(name.probe, json.loads(name.params))} on {name.machine}: {name.metric} "
             f"{quantity(value, name.unit)}" + (f", {better} is better" if better else "")

@@ -95,7 +95,9 @@ class Snapshot:
 
     def silences(self) -> list[Silence]:
         activities, now = list(self.machines.values()), datetime.now(UTC)
-        return find_silences(activities, self.overview.series, self.position, now)
+        # No more is expected of a history that was imported.
+        collected = [series for series in self.overview.series if not series.imported]
+        return find_silences(activities, collected, self.position, now)
 
     def runs_at(self, sha: str | None) -> list[Run]:
         """Oldest first."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pacekeeper.run import Params, Run
+from pacekeeper.run import Commit, Params, Run
 from pacekeeper.units import METRICS, counted, describe_params, label_of, quantity
 
 if TYPE_CHECKING:  # `collect` words its runs without loading DuckDB and NumPy.
@@ -72,7 +72,12 @@ def headline(finding: "Finding") -> str:
         )
     if change.start:
         return f"{opening} after creeping from {change.start.sha[:7]} to {commit.sha[:7]}"
-    return f'{opening} {"after" if finding.fix else "since"} {commit.sha[:7]} "{commit.subject}"'
+    return f"{opening} {'after' if finding.fix else 'since'} {_named(commit)}"
+
+
+def _named(commit: Commit) -> str:
+    """An imported commit may have no subject."""
+    return f'{commit.sha[:7]} "{commit.subject}"' if commit.subject else commit.sha[:7]
 
 
 def describe_levels(change: "Change") -> str:
@@ -85,7 +90,8 @@ def describe_levels(change: "Change") -> str:
 def details(finding: "Finding") -> list[str]:
     change, blame = finding.change, finding.blame
     lines = [f"{describe_levels(change)}, on {change.series.machine}", *change.notes]
-    if not change.floor:
+    # Another tool's history has no control runs, and none can be added to it.
+    if not change.floor and not (change.imported and blame.moved == "unknown"):
         lines.append(f"{_MOVED[blame.moved]}: {blame.reason}.")
     lines += _standing(finding)
     if finding.unmeasured and not blame.clears_commit and not change.start:
@@ -113,7 +119,7 @@ def _standing(finding: "Finding") -> list[str]:
         if fix.blame.clears_commit or finding.blame.clears_commit:
             lines.append(f"Recovered from {sha} on{doubt}.")
         else:
-            lines.append(f'Fixed by {sha} "{fix.commit.subject}"{doubt}.')
+            lines.append(f"Fixed by {_named(fix.commit)}{doubt}.")
     if mark := finding.mark:
         note = f": {mark.note}" if mark.note else "."
         lines.append(f"Marked as {mark.state} on {mark.made:%Y-%m-%d}{note}")

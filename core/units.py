@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
-from pacekeeper.run import Params
+from pacekeeper.run import Better, Params
 
 
 @dataclass(frozen=True)
 class Metric:
     label: str
     unit: str
-    better: Literal["higher", "lower"]
+    better: Better
     # Whether its changes are flagged. The others repeat a flagged metric, or are too noisy.
     flagged: bool = False
 
@@ -50,6 +49,11 @@ def label_of(metric: str) -> str:
     return METRICS[metric].label if metric in METRICS else metric
 
 
+def direction_of(metric: str, imported: Better | None) -> Better | None:
+    """Which way is better. `imported` is what a file said of a metric that is not ours."""
+    return METRICS[metric].better if metric in METRICS else imported
+
+
 def scale_for(value: float, unit: str) -> tuple[float, str]:
     """The divisor and the unit in which `value` reads best: (0.001, "ms") for 0.02 s."""
     prefixes = _PREFIXES.get(unit)
@@ -72,10 +76,12 @@ def quantity(value: float, unit: str) -> str:
 
 
 def size(count: int) -> str:
-    """An exact size, such as 256 MiB."""
-    divisor, unit = scale_for(count, "B")
-    text = f"{count / divisor:g}"
-    return f"{text} {unit}" if float(text) * divisor == count else f"{count:,} B"
+    """An exact size, such as 256 MiB or 68 MB."""
+    for divisor, prefix in (*_PREFIXES["B"][:-1], *_DECIMAL):
+        text = f"{count / divisor:g}"
+        if count >= divisor and float(text) * divisor == count and len(text) <= 4:
+            return f"{text} {prefix}B"
+    return f"{count:,} B"
 
 
 def counted(number: int, noun: str) -> str:

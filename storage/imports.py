@@ -8,6 +8,8 @@ from pacekeeper.run import Commit, Result, Run
 
 # How the definition of every imported run begins.
 IMPORTED = "imported"
+# Begins the stand-in for the commit of a run that has none. No name in git can.
+NO_COMMIT = "~"
 
 
 @dataclass(frozen=True)

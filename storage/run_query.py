@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
@@ -22,6 +23,7 @@ from pacekeeper.run import (
     Workload,
 )
 from pacekeeper.storage.database import Connection
+from pacekeeper.storage.imports import IMPORTED
 
 _AMONG = "run_id IN (SELECT unnest(from_json($1, '[\"VARCHAR\"]')))"
 _ENVIRONMENT = ("software", "packages", "settings", "gpu_state", "locks")
@@ -39,12 +41,27 @@ def run_named(connection: Connection, run_id: str) -> Run | None:
 
 
 def latest_standard_runs(connection: Connection) -> list[Run]:
-    """One for each machine and standard probe, at any commit."""
-    query = (
-        "FROM runs WHERE run_id IN (SELECT arg_max(run_id, started) FROM runs "
-        "WHERE kind = 'standard' GROUP BY machine, probe)"
-    )
-    return _runs(connection, query, [])
+    """One for each machine and standard probe, at any commit.
+
+    Another tool's file mostly covers one direction or one size. So imported runs displace nothing:
+    they add the figures that our own run, and later imported ones, lack.
+    """
+    query = """FROM runs WHERE run_id IN (
+        SELECT arg_max(run_id, started) FROM runs
+        WHERE kind = 'standard' AND NOT starts_with(definition, $1) GROUP BY machine, probe
+        UNION SELECT arg_max(run_id, started) FROM runs JOIN figures USING (run_id)
+        WHERE kind = 'standard' AND starts_with(definition, $1)
+        GROUP BY machine, probe, params, metric
+    )"""
+    runs = reversed(_runs(connection, query, [IMPORTED]))
+    latest: dict[tuple[str, str], Run] = {}
+    for run in sorted(runs, key=lambda run: run.definition.startswith(IMPORTED)):
+        first = latest.setdefault((run.machine.name, run.probe), run)
+        had = [(result.metric, result.params) for result in first.measurement.results]
+        if more := [r for r in run.measurement.results if (r.metric, r.params) not in had]:
+            found = replace(first.measurement, results=(*first.measurement.results, *more))
+            latest[run.machine.name, run.probe] = replace(first, measurement=found)
+    return sorted(latest.values(), key=lambda run: run.started)
 
 
 def _runs(connection: Connection, query: str, arguments: Sequence[object]) -> list[Run]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacekeeper.run import Better, Params, Workload
-from pacekeeper.units import METRICS
+from pacekeeper.storage.imports import IMPORTED
+from pacekeeper.units import direction_of
 
 Objects = NDArray[np.object_]
 Floats = NDArray[np.float64]
@@ -131,9 +132,13 @@ class Series:
         return Points.of(self.points)
 
     @property
+    def imported(self) -> bool:
+        """Whether its latest point was."""
+        return self.points[-1].definition.startswith(IMPORTED)
+
+    @property
     def direction(self) -> Better | None:
-        """Which way is better, if that is known."""
-        return METRICS[self.metric].better if self.metric in METRICS else self.better
+        return direction_of(self.metric, self.better)
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,7 @@ def _page(name: str, visit: Visit) -> None:
         controls.html(
             tag("h1", "No runs yet"),
             advice("In your project, type this, and they will appear here:", COLLECT),
+            advice("Or bring in logs, or another tracker's history:", "pacekeeper import PATH"),
             advice("Or look at runs that were recorded on GPUs:", "pacekeeper demo --recorded"),
         )
 

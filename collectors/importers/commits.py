@@ -16,10 +16,9 @@ from pacekeeper.collectors.repository import Repository
 from pacekeeper.collectors.runs import Cleaner
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Commit
+from pacekeeper.storage.imports import NO_COMMIT
 from pacekeeper.storage.journal import Journal
 
-# Begins the stand-in for the commit of a run that has none. No name in git can.
-NO_COMMIT = "~"
 _SHORT = 7
 # A few digits alone are a build's number, even if some hash begins with them.
 _HASH = re.compile(r"[0-9a-fA-F]{7,64}|(?![0-9]+$)[0-9a-fA-F]{4,6}")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pacekeeper.collectors.importers import sheets, single_runs
 from pacekeeper.collectors.importers.batches import UNNAMED_MACHINE, Batch, Context
-from pacekeeper.collectors.importers.commits import NO_COMMIT, Commits
+from pacekeeper.collectors.importers.commits import Commits
 from pacekeeper.collectors.importers.figures import Figures
 from pacekeeper.collectors.importers.files import Reading, read_paths
 from pacekeeper.collectors.importers.reading import Account, Found, Options
@@ -18,7 +18,7 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.storage import import_queries, queries
 from pacekeeper.storage.database import Database
 from pacekeeper.storage.import_queries import ImportSummary
-from pacekeeper.storage.imports import Import, Order, Retraction
+from pacekeeper.storage.imports import NO_COMMIT, Import, Order, Retraction
 from pacekeeper.storage.loading import without_collecting
 from pacekeeper.units import counted
 

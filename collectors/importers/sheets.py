@@ -15,7 +15,7 @@ from pacekeeper.collectors.importers.batches import (
     in_order,
     machine_named,
 )
-from pacekeeper.collectors.importers.commits import NO_COMMIT, identity
+from pacekeeper.collectors.importers.commits import identity
 from pacekeeper.collectors.importers.figures import (
     EPOCH,
     MICROSECOND,
@@ -30,7 +30,7 @@ from pacekeeper.collectors.importers.figures import (
 )
 from pacekeeper.collectors.importers.reading import Account
 from pacekeeper.run import Commit, Measurement, Run
-from pacekeeper.storage.imports import IMPORTED, Sheet
+from pacekeeper.storage.imports import IMPORTED, NO_COMMIT, Sheet
 from pacekeeper.storage.rows import params_text
 
 _RUNS_IN_A_SHEET = 100_000

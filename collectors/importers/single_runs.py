@@ -17,12 +17,12 @@ from pacekeeper.collectors.importers.batches import (
     in_order,
     machine_named,
 )
-from pacekeeper.collectors.importers.commits import NO_COMMIT, identity
+from pacekeeper.collectors.importers.commits import identity
 from pacekeeper.collectors.importers.figures import coded
 from pacekeeper.collectors.importers.reading import Account, Found, NoTimings
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Machine, Run
-from pacekeeper.storage.imports import IMPORTED
+from pacekeeper.storage.imports import IMPORTED, NO_COMMIT
 from pacekeeper.storage.journal import IMPORTS_FORMAT, Entry
 from pacekeeper.storage.rows import params_text
 from pacekeeper.storage.soundness import flaw_in
@@ -63,7 +63,8 @@ def _runs(found: Sequence[Found], file: str, context: Context, account: Account)
     machines = _machines(found, options.machine, account)
     seen: Counter[bytes] = Counter()
     stand_ins: dict[datetime | None, str] = {}
-    runs = []
+    runs: list[Run] = []
+    dates = len({each.started for each in found})
     for each, sha in zip(found, shas, strict=True):
         machine, started = machines[each.machine], each.started and _in_utc(each.started)
         figures = [(r.metric, r.params, r.value, r.samples) for r in each.measurement.results]
@@ -73,7 +74,7 @@ def _runs(found: Sequence[Found], file: str, context: Context, account: Account)
         run_id = digest((content, seen[content])).hex()
         commit = commits.commit(
             sha or stand_ins.setdefault(started, NO_COMMIT + run_id),
-            each.subject or ("" if sha else file),
+            each.subject or ("" if sha else f"{file}, run {len(runs) + 1}" if dates > 1 else file),
             _in_utc(each.commit_date or started or context.now),
         )
         probe = each.probe

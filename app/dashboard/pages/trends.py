@@ -55,7 +55,8 @@ def draw(visit: Visit) -> None:
         controls.html(advice(f"{name} was not measured on the chosen machines."))
     elif len(own) == 1 and own[0].lines[0].metric in BANDED and own[0].lines[0].kind == "project":
         text = "No sample count was found, so there is no throughput. Give the count:"
-        controls.html(advice(text, "pacekeeper collect --batch-size N ..."))
+        command = "import" if own[0].lines[0].imported else "collect"
+        controls.html(advice(text, f"pacekeeper {command} --batch-size N ..."))
     for panel in own:
         controls.html(tag("h3", panel.title, tag("span.quiet", panel.hint)))
         _chart(snapshot, axis, panel)

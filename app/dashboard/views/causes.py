@@ -11,7 +11,7 @@ from pacekeeper.app.dashboard.views.markup import join, tag
 from pacekeeper.app.dashboard.views.tables import Cell, Table, amount
 from pacekeeper.app.report import phrases
 from pacekeeper.app.report.building import Report
-from pacekeeper.units import METRICS
+from pacekeeper.units import direction_of
 
 _TONES = {"slower": "worse", "faster": "better"}
 
@@ -94,7 +94,7 @@ def all_figures(pairs: list[FigurePair]) -> Table:
             amount(pair.base, pair.unit),
             amount(pair.head, pair.unit),
             Cell("" if pair.ratio is None else f"{pair.ratio:.2f}×", pair.ratio),
-            f"{METRICS[pair.metric].better} is better" if pair.metric in METRICS else "",
+            f"{better} is better" if (better := direction_of(pair.metric, pair.better)) else "",
         ]
         for pair in pairs
     ]

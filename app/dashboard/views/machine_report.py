@@ -19,11 +19,13 @@ def listing(snapshot: Snapshot, links: Links) -> Table:
     for name, activity in snapshot.machines.items():
         machine, report = activity.machine, snapshot.machine_reports.get(name)
         standing = _standing(report) if report else "none yet"
+        # A file that was imported may not describe its machine.
+        no_gpu = "none" if machine.memory else "unknown"
         address = links.to("machines", machine=name)
         rows.append(
             [
                 Cell(link(address, labels.machine(snapshot, name)), name),
-                f"{machine.gpu_count}× {machine.gpu}" if machine.gpu else "none",
+                f"{machine.gpu_count}× {machine.gpu}" if machine.gpu else no_gpu,
                 amount(activity.runs, ""),
                 f"{activity.latest:%Y-%m-%d %H:%M}",
                 standing,

@@ -65,7 +65,13 @@ def copies_in_order(snapshot: Snapshot) -> list[str]:
         series = snapshot.families[name][0]
         return -len(series.points), *_usual_first(series)
 
-    return sorted((n for n, f in snapshot.families.items() if f[0].metric == "bandwidth"), key=rank)
+    # An imported benchmark may give a bandwidth beside its time, and is then no plain copy.
+    names = (
+        name
+        for name, family in snapshot.families.items()
+        if family[0].metric == "bandwidth" and all("bandwidth" in s.metric for s in family)
+    )
+    return sorted(names, key=rank)
 
 
 def _usual_first(series: Series) -> tuple[object, ...]:

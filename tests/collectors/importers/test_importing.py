@@ -8,6 +8,7 @@ import pytest
 
 from pacekeeper.analysis.orders import merged
 from pacekeeper.app.overview import read_overview
+from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.collectors.importers import sheets
 from pacekeeper.storage import exchange
 from pacekeeper.storage.journal import Journal
@@ -203,3 +204,18 @@ def test_damaged_sheet_is_named_and_the_rest_stay_usable(desk, damage):
     file.with_name("bad.json.gz").write_bytes(gzip.compress(json.dumps(entry).encode()))
     assert "bad.json.gz is left out" in desk.run("changes")
     assert desk.values() == [1]
+
+
+def test_imported_copies_fill_gaps_in_our_own_and_their_machine_is_never_quiet(desk):
+    commits = [made_up_commit(n) for n in range(3)]
+
+    def copy(value, size, machine="box", **fields):
+        standard = {"probe": "memcpy", "kind": "standard", "params": {"bytes": size}}
+        return made_up_run(commits[0], {"bandwidth": value}, machine, **standard, **fields)
+
+    later = {"definition": "imported", "later": 9}
+    runs = [copy(1, 64), copy(2, 64, **later), copy(3, 128, **later), copy(4, 64, "old", **later)]
+    store_line(desk.store, commits, runs)
+    snapshot = Snapshot(desk.store, desk.folder)
+    assert [r.value for r in snapshot.surveys["box"].results("memcpy", "bandwidth")] == [1, 3]
+    assert "old" not in [silence.machine for silence in snapshot.silences()]
