@@ -93,7 +93,7 @@ class Network:
         )
         self._stack.callback(holder.communicate)
         if (answer := holder.stdout.readline().strip()) != "ready":
-            _lacking(f"the right to make a network namespace ({answer})")
+            pytest.skip(f"needs the right to make a network namespace ({answer})")
         self._enter = [nsenter, f"--target={holder.pid}", "--net", "--uts"]
         self._enter += ["--user", "--preserve-credentials"] * as_user
 
@@ -126,7 +126,7 @@ class Slurm(Network):
     def _start(self):
         munged, slurmctld, slurmd, _ = map(_program, ("munged", "slurmctld", "slurmd", "sbatch"))
         if os.geteuid() != 0:
-            _lacking("root, to run slurmd")
+            pytest.skip("needs root, to run slurmd")
         super()._start()
         # Not under pytest's folder: a socket's path holds only 107 bytes.
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-"))

@@ -47,10 +47,12 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     pieces = _ACTIVE.split(" ".join(text.splitlines()))
-    return "".join(
+    escaped = "".join(
         code(piece) if position % 2 else re.sub(r"[\\*_\[\]<>&~|]", r"\\\g<0>", piece)
         for position, piece in enumerate(pieces)
     )
+    # At the start of a line or a list item, these would open a heading, a list or a rule.
+    return re.sub(r"^(\d+(?=[.)](?:\s|$))|(?=#|[-+=]+(?:\s|$)))", r"\1\\", escaped.lstrip())
 
 
 def _cause(rank: int, cause: Cause, report: Report) -> Iterator[str]:

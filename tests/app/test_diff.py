@@ -71,6 +71,8 @@ def test_subject_stays_text_in_markdown(slowed):
     assert f"`` {NASTY_SUBJECT} ``" in markdown
     assert code("a\nb") == "`a b`"
     assert prose("tell @all *now* <b>") == r"tell `@all` \*now\* \<b\>"
+    opening = ["# big", " - item", "1. one", "---", "-5% in 2.5 s"]
+    assert list(map(prose, opening)) == [r"\# big", r"\- item", r"1\. one", r"\---", opening[-1]]
 
 
 @pytest.mark.parametrize(
