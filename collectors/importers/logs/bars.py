@@ -69,7 +69,7 @@ class Bars:
         self.length = 0
         self._options = options
         self._bars: dict[_Bar, int] = {}
-        self._lightning = self._trainer = False
+        self._lightning = self._trainer = self._evaluates = False
 
     def feed(self, block: str) -> None:
         if not self._trainer and "{" in block:
@@ -77,6 +77,8 @@ class Bars:
         for regex in (_TQDM, _RICH) if "•" in block else (_TQDM,):
             parts = regex.split(block)
             self.rows.add(len(parts) // 5, functools.partial(self._build, parts))
+        if self.rows.count and not (self._trainer or self._evaluates):
+            self._evaluates = "_samples_per_second" in block and "train_samples_per" not in block
 
     def _build(self, parts: list[str], wanted: Positions) -> Table:
         redraws = map(self._redraw, *(picked(parts[n:-1:5], wanted) for n in range(5)))
@@ -132,6 +134,11 @@ class Bars:
             )
         named = [bar for bar in ranked if bar.purpose == "training"]
         best, *rivals = named or ranked
+        if self._evaluates and not (named or self._trainer):
+            raise NoTimings(
+                "It has no timings of training: its bars seem to be those of the Trainer's "
+                f"evaluation. If {best} is training, {_advice(best)}"
+            )
         # The Trainer's bar has no name, and runs for as long as its evaluations' bars and more.
         if rivals and ran[best] <= _LONGER * ran[rivals[0]] and (named or not self._trainer):
             raise PacekeeperError(

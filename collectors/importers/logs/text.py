@@ -29,7 +29,8 @@ _DATE = re.compile(
     r"|^[A-Z][a-z]{2} ([A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d) (?:[A-Z]{3,4} )?(20\d\d)",
     re.MULTILINE,
 )
-_DATED_START = 100_000
+_JSON = re.compile(r'[\s\[]{0,99}\{\s{0,99}"')
+_START = 100_000
 # A mean with warm-up and evaluation in it cannot be below this share of the median.
 _TOO_FAST = 0.8
 _MEGATRON_COMMIT = re.compile(r"Git info for Megatron: git_hash=([0-9a-f]{7,40}) ")
@@ -42,12 +43,18 @@ class _Reading(NamedTuple):
 
 
 def recognises_start(source: Source) -> bool:
-    return _has_timings([source.head[:_DATED_START]])
+    # A table in JSON may well have a column train_samples_per_second.
+    return not _JSON.match(source.head) and _has_timings([source.head[:_START]])
 
 
 def recognises_whole(source: Source) -> bool:
     """A job may print megabytes before its first step."""
-    return _has_timings(source.blocks())
+    return _has_timings(_blocks(source))
+
+
+def _blocks(source: Source) -> Iterator[str]:
+    """A log that was copied from a web page has no-break spaces."""
+    return (block.replace("\xa0", " ") for block in source.blocks())
 
 
 def _has_timings(blocks: Iterable[str]) -> bool:
@@ -77,7 +84,7 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Found]:
     readers = _readers(options)
     # A gap is NaN, and a rate of zero an endless time. The figures leave both out.
     with np.errstate(all="ignore"):
-        for block in source.blocks():
+        for block in _blocks(source):
             # With so many lines of one kind, the search for other kinds is not worth its time.
             settled = [r for r in readers if isinstance(r, Lines) and _count(r) > MOST_ROWS]
             for reader in settled or readers:
@@ -161,7 +168,7 @@ def _figures(found: Found) -> dict[str, Result]:
 
 def _date_of(head: str) -> datetime | None:
     """Logs seldom name their time zone, so it is taken for UTC."""
-    if found := _DATE.search(head, 0, _DATED_START):
+    if found := _DATE.search(head, 0, _START):
         with contextlib.suppress(ValueError):
             if found[1]:
                 return datetime.fromisoformat(found[1]).replace(tzinfo=UTC)

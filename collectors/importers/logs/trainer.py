@@ -18,7 +18,7 @@ _KEYS = re.compile(r'"(?:log_history|(?:train|eval|test|predict)_(?:runtime|samp
 # A printed dict, whose numbers are strings from version 5 on, or the block of `log_metrics`.
 _PRINTED = re.compile(
     r"train_(runtime|(?:samples|steps|tokens)_per_second)(?:['\"]: ['\"]?| {1,40}= {1,40})"
-    r"(\d[\d.:]{0,24}(?:e[-+]?\d{1,3})?)(?=['\",}\n])"
+    r"(\d[\d.:]{0,24}(?:e[-+]?\d{1,3})?)(?=['\",}\s])"
 )
 _RESUMED = re.compile(r"Continuing training from global step (\d{1,12})\s")
 _PLANNED = re.compile(r"Total optimization steps = (\d[\d,]{0,15})\s")

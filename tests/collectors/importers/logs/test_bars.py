@@ -93,6 +93,11 @@ def test_trainers_log_gives_its_bars_steps_and_its_own_rate(read):
     assert (killed.found.probe, killed.values) == (log.found.probe, {"step_time": 0.5})
 
 
+def test_bar_of_a_trainer_that_only_evaluates_is_refused(read):
+    with pytest.raises(NoTimings, match="Trainer's evaluation"):
+        read(bar([0.04] * 100) + "\n{'eval_runtime': 4.0, 'eval_samples_per_second': 200.0}\n")
+
+
 def test_rate_that_a_resumed_trainer_overstates_is_left_out(read):
     assert read(trainer(resumed=30)).values == {"step_time": 0.5, "training_time": 9}
 

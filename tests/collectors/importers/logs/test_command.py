@@ -32,3 +32,11 @@ def test_folder_of_jobs_comes_in_once(tmp_path, capsys, monkeypatch):
     for _ in range(2):
         assert run(capsys, tmp_path / "store", "import", jobs)[0] == 0
         assert values(capsys, tmp_path / "store") == [("hf-trainer", 8), ("nanogpt", 0.5)]
+
+
+def test_history_with_the_trainers_keys_is_a_table(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"commit": digit * 40, "train_samples_per_second": 8.5} for digit in "ab"]
+    (path := tmp_path / "history.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    status, said = run(capsys, tmp_path / "store", "import", path, "--dry-run")
+    assert (status, "2 runs" in said) == (0, True)

@@ -46,10 +46,11 @@ def test_first_step_and_evaluations_are_set_apart(read):
         JOB.replace("time ", "time \x1b[38;2;180;60;0m"),
         JOB.replace("iter ", " 3: [rank3]:2025-01-02 03:04:05,678 INFO iter "),
         JOB.replace("%\n", "%compiling the model...\n\n"),
+        JOB.replace(" ", "\xa0"),
         JOB.replace(", mfu 20.00%", ""),
         "NCCL INFO Channel 03/0 : 5[5] -> 6[6]\n" * 40_000 + JOB,
     ],
-    ids=["windows", "utf-16", "gzip", "colour", "prefix", "interleaved", "old", "late"],
+    ids=["windows", "utf-16", "gzip", "colour", "prefix", "interleaved", "pasted", "old", "late"],
 )
 def test_log_as_people_save_it_gives_the_same_steps(read, saved):
     assert read(saved).steps == read(JOB).steps

@@ -71,7 +71,7 @@ def state(*entries, steps=100, planned=100):
         f"{EVALUATION}\n0: {SUMMARY}\n1: {SUMMARY}\n",
         f"{ {key: f'{value:.4g}' for key, value in SUMMARY.items()} }\n",
         "***** train metrics *****\n  train_runtime            = 0:06:40.00\n"
-        "  train_samples_per_second =        8.0\n  train_steps_per_second   =       0.25\n",
+        "  train_samples_per_second =        8.0  \n  train_steps_per_second   =       0.25\n",
     ],
     ids=["state", "all results", "printed", "printed as strings", "metrics block"],
 )
