@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pacekeeper.analysis.changes import TRAINING, Change
-from pacekeeper.run import Machine
+from pacekeeper.run import Machine, Params
 
 HOURS = 1000
 
@@ -24,12 +24,19 @@ def cost_of(change: Change, machine: Machine, price_per_hour: float | None) -> C
     trains = series.kind == "project" and series.metric in (*TRAINING, "overall_throughput")
     if not trains or not ratio or ratio <= 1:
         return None
-    hours, ranks = HOURS * (ratio - 1), series.params.get("world_size", 1)
-    gpus = ranks if isinstance(ranks, int) else 1
-    # The price is a whole machine's, and the ranks may fill several.
-    machines = -(-gpus // machine.gpu_count) if machine.gpu_count else 1
+    hours, machines = HOURS * (ratio - 1), machines_filled(series.params, machine)
     return Cost(
         hours,
-        gpu_hours=hours * gpus if machine.gpu else None,
+        gpu_hours=hours * _ranks(series.params) if machine.gpu else None,
         money=None if price_per_hour is None else hours * machines * price_per_hour,
     )
+
+
+def machines_filled(params: Params, machine: Machine) -> int:
+    """A price is a whole machine's, and a job's ranks may fill several."""
+    return -(-_ranks(params) // machine.gpu_count) if machine.gpu_count else 1
+
+
+def _ranks(params: Params) -> int:
+    ranks = params.get("world_size", 1)
+    return max(1, ranks) if isinstance(ranks, int) else 1

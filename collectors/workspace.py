@@ -19,12 +19,6 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import cache_folder
 
 PLACE_VARIABLE = "PACEKEEPER_WORKSPACE"
-_START_RANK = """
-if __name__ == "sitecustomize" and sys.version_info >= (3, 9):
-    from pacekeeper.collectors.ranks import life
-
-    life.start()
-"""
 
 
 class Workspace:
@@ -93,8 +87,7 @@ def lay_out_agent(boot: Path) -> Path:
     for module in Path(pacekeeper.__file__).parent.glob("*.py"):
         shutil.copyfile(module, package / module.name)
     shutil.copytree(collectors, package / "collectors", ignore=shutil.ignore_patterns("*.pyc"))
-    start = (collectors / "agent" / "sitecustomize.py").read_text()
-    (boot / "sitecustomize.py").write_text(start + _START_RANK)
+    shutil.copyfile(collectors / "agent" / "sitecustomize.py", boot / "sitecustomize.py")
     return boot
 
 

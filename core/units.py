@@ -23,6 +23,7 @@ METRICS = {
     "step_time": Metric("Step time", "s", "lower", flagged=True),
     "minibatch_time": Metric("Time per minibatch", "s", "lower"),
     "bandwidth": Metric("Memcpy bandwidth", "B/s", "higher", flagged=True),
+    "bus_bandwidth": Metric("Bus bandwidth", "B/s", "higher", flagged=True),
     "cache_bandwidth": Metric("Copy rate within the cache", "B/s", "higher"),
     "peak_memory": Metric("Peak memory", "B", "lower"),
     "time_to_first_step": Metric("Time to the first step", "s", "lower"),

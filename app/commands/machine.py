@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         choices=list(STANDARD),
         metavar="NAME",
-        help=f"one of {', '.join(STANDARD)}; repeatable (default: all but control)",
+        help=f"one of {', '.join(STANDARD)}; repeatable (default: all but control and allreduce)",
     )
     options.add_hardware(parser)
     add(

@@ -97,7 +97,7 @@ class _Collection:
         def starting(task: Task) -> None:
             progress(f"{task.commit.sha[:7]}  {task.probe.name}  {task.commit.subject}")
 
-        with Workspace(echo=self._args.verbose) as workspace:
+        with Workspace(self._args.verbose, [task.command for task in plan.tasks]) as workspace:
             runs = collector.run(plan, workspace, starting, job.time_left, control_every)
             with contextlib.closing(runs):
                 for task, run in runs:

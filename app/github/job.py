@@ -58,6 +58,6 @@ def job_for(event: Event, args: argparse.Namespace) -> Iterator[Job]:
     tip = repository.commits(event.sha)[0]
     tasks = [task_for(tip, probe, config, repository) for probe in probes]
     selection.warn_of_harm(tasks, repository, config, sites.links.paths)
-    with Workspace(echo=args.verbose) as workspace:
+    with Workspace(args.verbose, [task.command for task in tasks]) as workspace:
         rig = Rig(repository, config, machine, journal, workspace, sites)
         yield Job(event, rig, probes, args.budget)

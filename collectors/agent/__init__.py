@@ -13,6 +13,7 @@ from collections.abc import Generator
 from typing import Any
 
 from pacekeeper.collectors.agent import counters, facts, imports, turns
+from pacekeeper.collectors.ranks import life
 from pacekeeper.timer import OUTPUT, StepTimer
 
 # JSON with the arguments of `imports.Redirect`. `record` runs in place, and leaves it unset.
@@ -37,6 +38,7 @@ def start() -> None:
         if PROFILE_ROOT in os.environ:
             StepTimer._epilogue = _profile
         sys.meta_path.insert(0, imports.AfterImport("torch", _watch_torch))
+        life.start()
 
 
 def _profile(timer: StepTimer) -> Generator[None, None, None]:

@@ -27,8 +27,6 @@ _life: _Life | None = None
 def start() -> None:
     """Run at interpreter start-up, in every Python process of a launch."""
     global _life
-    if OUTPUT not in os.environ:
-        return
     StepTimer._on_start = _timer_started
     rank, size = _place_in_job()
     place, _, holder = os.environ.get(_HOLDER, "").partition(" ")

@@ -2,6 +2,7 @@
 
 from markupsafe import Markup
 
+from pacekeeper.analysis.cost import machines_filled
 from pacekeeper.analysis.machine.ranking import rank
 from pacekeeper.analysis.machine.report import MachineReport, Section, cost_per_million
 from pacekeeper.app.dashboard.views import labels
@@ -11,6 +12,7 @@ from pacekeeper.app.dashboard.views.tables import Cell, Table, amount
 from pacekeeper.app.machine_text import figure_table
 from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.collectors.probes import STANDARD
+from pacekeeper.run import Params
 from pacekeeper.units import counted, describe_params, three_digits
 
 
@@ -99,7 +101,7 @@ def all_figures(report: MachineReport) -> Table:
 def costs(snapshot: Snapshot) -> Table:
     """The project's own training at its latest point, then the standard probes at their fastest."""
     places = [
-        (name, series.machine, float(series.columns.values[-1]))
+        (name, series.machine, float(series.columns.values[-1]), series.params)
         for name, family in snapshot.families.items()
         for series in family
         if (series.kind, series.metric) == ("project", "throughput")
@@ -107,14 +109,15 @@ def costs(snapshot: Snapshot) -> Table:
         and "rank" not in series.params
     ]
     places += [
-        (f"{ranking.probe}, {place.precision}", place.machine, place.throughput)
+        (f"{ranking.probe}, {place.precision}", place.machine, place.throughput, {})
         for ranking in rank(list(snapshot.machine_reports.values()), {})
         for place in ranking.places
     ]
 
-    def row(name: str, machine: str, throughput: float) -> list[str | Cell]:
+    def row(name: str, machine: str, throughput: float, params: Params) -> list[str | Cell]:
         price = snapshot.price(machine)
-        hours, cost = (cost_per_million(throughput, each) for each in (1.0, price))
+        of_one = throughput / machines_filled(params, snapshot.machines[machine].machine)
+        hours, cost = (cost_per_million(of_one, each) for each in (1.0, price))
         cells: list[str | Cell] = [
             name,
             labels.machine_cell(snapshot, machine),
