@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,6 +84,10 @@ def _can_read(journal: Journal, name: str) -> bool:
         return False
 
 
+def _longest_line(lines: bytes) -> int:
+    return max(map(len, io.BytesIO(lines)))
+
+
 @contextlib.contextmanager
 def without_collecting() -> Iterator[None]:
     """For making millions of objects and no cycle, which would be scanned again and again."""
@@ -152,10 +157,11 @@ class _Loader:
                         continue
                     if table not in files:
                         files[table] = stack.enter_context((folder / table).open("wb"))
-                    lines = list(map(encoder.encode, rows))
-                    longest[table] = max(longest.get(table, 0), *map(len, lines))
-                    written += files[table].write(b"\n".join(lines) + b"\n")
+                    lines = encoder.encode_lines(rows)
+                    longest[table] = max(longest.get(table, 0), _longest_line(lines))
+                    written += files[table].write(lines)
                 runs += entry.run_count
+                del entry  # Or two large ones would be held while the next is read.
                 if runs >= _RUNS_AT_ONCE or written >= _BYTES_AT_ONCE:
                     break
         return longest

@@ -15,6 +15,7 @@ from pacekeeper.collectors.importers.tables.columns import usual_names_among
 from pacekeeper.collectors.importers.tables.grid import ROWS_AT_ONCE, Grid, GridBuilder
 from pacekeeper.collectors.importers.tables.table import figures_in
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.storage.loading import without_collecting
 
 _NAMES = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "a table with bars"}
 # A header lies within this many lines, and is judged by as many rows after it.
@@ -41,7 +42,9 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Figures
     if not (header := _header_of(source, strict=True) or _header_of(source, strict=False)):
         raise NoTimings("No header was found. A table begins with the names of its columns.")
     account.format = _NAMES[header.separator]
-    yield figures_in(_grid(source, header, account), options, account)
+    with without_collecting():
+        figures = figures_in(_grid(source, header, account), options, account)
+    yield figures
 
 
 def _header_of(source: Source, strict: bool) -> _Header | None:

@@ -11,9 +11,10 @@ import msgspec
 from pacekeeper.collectors.importers.figures import Figures
 from pacekeeper.collectors.importers.reading import Account, Options
 from pacekeeper.collectors.importers.source import DEEPEST, Source, parse_json
-from pacekeeper.collectors.importers.tables.grid import ROWS_AT_ONCE, GridBuilder
+from pacekeeper.collectors.importers.tables.grid import ROWS_AT_ONCE, Grid, GridBuilder
 from pacekeeper.collectors.importers.tables.table import figures_in
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.storage.loading import without_collecting
 
 Row = dict[str, Any]
 
@@ -31,6 +32,12 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: Options, account: Account) -> Iterator[Figures]:
     account.format = "JSON Lines"
+    with without_collecting():
+        figures = figures_in(_grid(source, account), options, account)
+    yield figures
+
+
+def _grid(source: Source, account: Account) -> Grid:
     builder, rows, numbers = GridBuilder(), list[Row](), list[int]()
 
     def add() -> None:
@@ -47,7 +54,7 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Figures
         elif line.strip():
             account.skip("line", "not a whole JSON object", line=number)
     add()
-    yield figures_in(builder.grid(""), options, account)
+    return builder.grid("")
 
 
 def recognises_list(source: Source) -> bool:

@@ -79,8 +79,7 @@ def _texts(grid: Grid, names: Sequence[str]) -> Coded[str]:
     if len(names) > 1:
         joined = zipped(*(grid.columns[name] for name in names))
         column = joined.map(lambda cells: "/".join(filter(None, cells)))
-    together = "".join(column.values)
-    return column if together.isascii() and "'" not in together else column.map(_as_meant)
+    return column.map(_as_meant)
 
 
 def _as_meant(text: str) -> str:
@@ -177,7 +176,7 @@ def _check_repeats(
 
     suspects = {}
     for name in unused:
-        column = grid.columns[name]
+        column = grid.columns[name].map(str)
         differs = column.codes[rows] != column.codes[rows[first]][points]
         is_measured = any(
             re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e.*)?", v) for v in column.values[:99]

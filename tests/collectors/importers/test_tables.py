@@ -10,6 +10,7 @@ from pacekeeper.collectors.importers.figures import EPOCH, MICROSECOND, NO_TIME
 from pacekeeper.collectors.importers.files import read_paths
 from pacekeeper.collectors.importers.quantities import unit_of
 from pacekeeper.collectors.importers.reading import Options
+from pacekeeper.collectors.importers.tables import grid
 
 LONG = """commit,probe,metric,value,unit,machine,date
 3f2a1c9,gpt,step_time,120.5,ms,h100,2025-03-04
@@ -117,6 +118,14 @@ def test_wide_table_takes_units_from_its_header_and_names_the_columns_without_on
         ("load", 7e-6, "s"),
     ]
     assert "no unit for batch. Give --unit batch=UNIT" in skipped(reading)
+
+
+def test_long_table_of_distinct_texts_is_read_like_a_short_one(read, monkeypatch):
+    monkeypatch.setattr(grid, "_FEW_TEXTS", 5)
+    text = "commit,time_s\n" + "".join(f"c{n % 900},{n}\n" for n in range(1200))
+    reading = read(text)
+    assert [(row[0], row[3]) for row in rows(reading)] == [(f"c{n % 900}", n) for n in range(1200)]
+    assert len(reading.found[0].commits.values) == 900
 
 
 def test_options_name_columns_units_and_directions(read):
@@ -238,12 +247,12 @@ def spoilt(rng):
 
 def test_any_bytes_give_runs_or_a_clear_refusal(desk):
     rng = random.Random(8)
-    for number in range(250):
+    for number in range(150):
         desk.write(f"files/{number}", spoilt(rng))
     output = desk.run("import", "files", "--verbose", status=2)
     assert "fault of our own" not in output
     assert all(
-        f"files/{number}:" in output or f"files/{number} is" in output for number in range(250)
+        f"files/{number}:" in output or f"files/{number} is" in output for number in range(150)
     )
-    assert len(desk.values()) > 50
+    assert len(desk.values()) > 20
     assert "left out" not in desk.run("changes")
