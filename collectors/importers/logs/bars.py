@@ -27,7 +27,7 @@ Purpose = Literal["training", "unnamed", "other"]
 _STEP = "(?:it|iters?|steps?|batch(?:es)?)"
 _TRAINER_SIGNS = ("{'loss': ", "{'train_runtime': ")
 _TQDM = re.compile(
-    r"\[(\d[\d:]{4,12})(?:<[^,\]\n]{1,20})?, {1,9}(\d{1,12}\.\d{1,6}) ?"
+    r"\[(\d[\d:]{4,12}+)[^,\]\n]{0,21}+, {1,9}+(\d{1,12}+\.\d{1,6}+) ?"
     rf"(?:{_STEP}/s|(s)/ ?{_STEP})\b([^\]\n]{{0,300}})"
 )
 _RICH = re.compile(r" (\d{1,4}:\d\d:\d\d) • [-\d:]{7,12} {1,9}(\d{1,12}\.\d\d)it/s()([^\n]{0,300})")
@@ -77,7 +77,7 @@ class Bars:
         for regex in (_TQDM, _RICH) if "•" in block else (_TQDM,):
             parts = regex.split(block)
             self.rows.add(len(parts) // 5, functools.partial(self._build, parts))
-        if self.rows.count and not (self._trainer or self._evaluates):
+        if self.rows.count and not (self._trainer or self._evaluates) and "_" in block:
             self._evaluates = "_samples_per_second" in block and "train_samples_per" not in block
 
     def _build(self, parts: list[str], wanted: Positions) -> Table:

@@ -37,7 +37,8 @@ class OwnLines(Lines):
                 # The line's start stands for the text before the match: it holds the rank.
                 parts.append(match.string[:_PREFIX])
                 parts += match.groups()
-        return [*parts, ""]
+        parts.append("")
+        return parts
 
 
 @contextlib.contextmanager
