@@ -3,7 +3,7 @@
     python benchmarks/crowd.py [COLLECTORS [KILLS]]
 
 First the collectors are `pacekeeper collect`. Those spend little of their time writing, so then
-they are processes that do nothing else. Each says when a run is finished. All the while, the
+they are processes that only write. Each says when a run is finished. All the while, the
 dashboard's reader takes snapshots, and a query counts the parts of every run.
 """
 
@@ -27,6 +27,8 @@ from pacekeeper.storage.database import Database
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from projects import PACEKEEPER, Project, timed_loop
 
+Command = Callable[[str, int], list[str]]
+
 STEPS = 200
 _WRITER = f"""
 import random, sys, time, uuid
@@ -45,7 +47,7 @@ while True:
     run = Run(uuid.uuid4().hex, sys.argv[1], "project", "", "", commit, machine, now, 1, found)
     journal.add_run(run)
     print(sys.argv[1], "samples/s", flush=True)
-    time.sleep(random.uniform(0, 0.1))
+    time.sleep(random.uniform(0, float(sys.argv[2])))
 """
 _FINISHED = re.compile(r"\b(c\d+) .*samples/s")
 _RUNS = f"""
@@ -70,16 +72,17 @@ class Outcome:
     killed_writing: int = 0
 
 
-def writer(name: str) -> list[str]:
-    return [sys.executable, "-c", _WRITER, name]
+def writer(name: str, count: int) -> list[str]:
+    """Together they write about 50 runs a second."""
+    return [sys.executable, "-c", _WRITER, name, str(count / 25)]
 
 
-def collector(name: str) -> list[str]:
+def collector(name: str, _: int) -> list[str]:
     options = ["--no-control", "--no-profile", "--steps", str(STEPS), "--repeat", "1000"]
     return [*PACEKEEPER, "collect", *options, "--name", name, "--", sys.executable, "train.py"]
 
 
-def trial(project: Project, command: Callable[[str], list[str]], count: int, kills: int) -> Outcome:
+def trial(project: Project, command: Command, count: int, kills: int) -> Outcome:
     """Each collector that is killed is replaced. In the end, all are killed."""
     outcome, stop, log = Outcome(), Event(), project.root / "finished.log"
     readings = Readings(project.store, project.root)
@@ -101,8 +104,13 @@ def trial(project: Project, command: Callable[[str], list[str]], count: int, kil
         return Counter(_FINISHED.findall(log.read_text()))
 
     def start(number: int) -> subprocess.Popen[bytes]:
+        # On a few cores, a crowd would leave the reader no time to look.
+        politely = ["nice", "-n", "19"] if count > 8 else []
         return subprocess.Popen(
-            command(f"c{number}"), cwd=project.root, stdout=output, stderr=subprocess.DEVNULL
+            [*politely, *command(f"c{number}", count)],
+            cwd=project.root,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
         )
 
     def wait_for(condition: Callable[[], bool]) -> None:
