@@ -43,11 +43,12 @@ def results(
 ) -> pd.DataFrame:
     """A row for each run, parameters and metric. Unless `full`, only the columns of the CSV."""
     better = " ".join(f"WHEN '{name}' THEN '{m.better}'" for name, m in METRICS.items())
-    more = f", CASE metric {better} ELSE better END AS better, subject, run_id, in_series, samples"
+    more = ", subject, run_id, in_series, samples" if full else ""
     return _frame(
         connection,
         'SELECT commit_sha AS "commit", probe, metric, value, unit, machine, started AS date, '
-        f"params{more if full else ''} FROM figures JOIN runs USING (run_id) "
+        f"params, CASE metric {better} ELSE better END AS better{more} "
+        "FROM figures JOIN runs USING (run_id) "
         f"LEFT JOIN {_LINE} USING (commit_sha) WHERE {{}} ORDER BY {_ORDER}, params, metric",
         _conditions(connection, wanted, of_figures=True),
         line,

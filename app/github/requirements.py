@@ -10,7 +10,7 @@ from pathlib import Path
 from pacekeeper.places import repository_root
 
 # Gigabytes that a job does not use: it has the project's torch, and shows no dashboard.
-_LEFT_OUT = ("torch", "streamlit", "starlette", "altair", "vl-convert-python", "pandas")
+_LEFT_OUT = ("torch", "streamlit", "starlette", "altair", "vl-convert-python", "pandas", "pyarrow")
 
 
 def requirements(remote: str) -> list[str]:

@@ -20,7 +20,7 @@ from projects import made_up_commit, made_up_run, store_line
 DAY = 86400
 COMMITS = [made_up_commit(index) for index in range(3)]
 SIDE = made_up_commit(9)
-COLUMNS = ["commit", "probe", "metric", "value", "unit", "machine", "date", "params"]
+COLUMNS = ["commit", "probe", "metric", "value", "unit", "machine", "date", "params", "better"]
 ACTION = ["--format", "github-action-benchmark"]
 
 
