@@ -38,14 +38,17 @@ def describe(reading: Reading, batch: Batch, told: set[str], everything: bool) -
 
 def _series(batch: Batch, everything: bool) -> Iterator[str]:
     """Each with its last value, by which a wrong unit shows at a glance."""
-    shown = list(batch.series.items())[: None if everything else _SHOWN]
-    for name, value in shown:
-        better = direction_of(name.metric, name.better)
+    shown, rest, half = list(batch.series), [], _SHOWN // 2
+    if not everything and len(shown) > _SHOWN:
+        # A sweep over sizes has its most telling figures last.
+        shown, rest = shown[:half] + shown[-half:], shown[half:-half]
+    for name in shown:
+        value, better = batch.series[name], direction_of(name.metric, name.better)
         yield (
             f"{series_name(name.probe, json.loads(name.params))} on {name.machine}: {name.metric} "
             f"{quantity(value, name.unit)}" + (f", {better} is better" if better else "")
         )
-    if rest := list(batch.series)[len(shown) :]:
+    if rest:
         units = Counter(name.unit or "no unit" for name in rest).most_common(_SHOWN)
         counts = ", ".join(f"{count:,} in {unit}" for unit, count in units)
         yield f"{len(rest):,} more series ({counts}); --verbose lists them"

@@ -6,13 +6,10 @@ from collections.abc import Sequence
 from pacekeeper.collectors import shell
 from pacekeeper.config import Config, ProbeConfig
 from pacekeeper.run import Run, Workload
-from pacekeeper.storage.imports import IMPORTED
 
 
 def repeating_command(run: Run, siblings: Sequence[Run], config: Config) -> str:
     """`siblings` are its commit's runs. `collect` skips what it has, so this asks for one more."""
-    if run.definition.startswith(IMPORTED):
-        return f"# It was {' '.join(run.command.split())}, so its command is not known."
     recorded = any("mode" in result.params for result in run.measurement.results)
     if run.kind == "standard" and not run.commit:
         return shlex.join(["pacekeeper", "machine", "--probe", run.probe])

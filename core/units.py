@@ -22,7 +22,7 @@ METRICS = {
     "speed_ratio": Metric("Speed ratio", "×", "higher", flagged=True),
     "step_time": Metric("Step time", "s", "lower", flagged=True),
     "minibatch_time": Metric("Time per minibatch", "s", "lower"),
-    "bandwidth": Metric("Memcpy bandwidth", "B/s", "higher", flagged=True),
+    "bandwidth": Metric("Bandwidth", "B/s", "higher", flagged=True),
     "bus_bandwidth": Metric("Bus bandwidth", "B/s", "higher", flagged=True),
     "cache_bandwidth": Metric("Copy rate within the cache", "B/s", "higher"),
     "peak_memory": Metric("Peak memory", "B", "lower"),
@@ -34,6 +34,10 @@ METRICS = {
     "tensor_core_share": Metric("Kernel time on tensor cores", "%", "higher"),
     "gpu_busy_share": Metric("Step time in kernels", "%", "higher"),
     "cpu_operations": Metric("Operations on the CPU", "", "lower"),
+    # From logs and traces. Each depends on how many steps were run.
+    "logged_run_time": Metric("Length of the run", "s", "lower"),
+    "running_mean_step_time": Metric("Step time, as the log's running mean", "s", "lower"),
+    "traced_kernel_time": Metric("Time in kernels, over the whole trace", "s", "lower"),
 }
 
 _DECIMAL = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))

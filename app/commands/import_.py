@@ -144,12 +144,13 @@ def _import(args: argparse.Namespace, store: Path) -> int:
     importer = importing.Importer(store, Path.cwd(), _options(args), args.dry_run)
     for problem in importer.problems:
         progress(problem)
-    new, read, refused, strays, told = 0, 0, 0, 0, set[str]()
+    new, refused, strays, read, told = 0, 0, 0, set[Path](), set[str]()
     for outcome in importer.take(args.paths):
         reading = outcome.reading
         if outcome.batch:
             _say(import_report.describe(reading, outcome.batch, told, args.verbose))
-            new, read = new + outcome.batch.new_count, read + len(reading.paths)
+            new += outcome.batch.new_count
+            read.update(reading.paths)
             continue
         strays += reading.stray
         refused += 0 if reading.stray else len(reading.paths)
@@ -160,7 +161,7 @@ def _import(args: argparse.Namespace, store: Path) -> int:
         progress(f"{counted(strays - _SHOWN_STRAYS, 'more file')} passed over; see --verbose.")
     if not read:
         raise PacekeeperError("Nothing was imported" + ("." if refused else ": no timings found."))
-    what = f"{counted(new, 'run')} from {counted(read, 'file')}"
+    what = f"{counted(new, 'run')} from {counted(len(read), 'file')}"
     what += f", and refuse{'d' * (not args.dry_run)} {counted(refused, 'file')}" * bool(refused)
     if args.dry_run:
         say(f"Would import {what}. Nothing was stored.")

@@ -1,5 +1,6 @@
 """From the paths that were typed to what each file holds."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,6 +35,7 @@ class Reading:
     account: Account = field(default_factory=lambda: Account(""))
     found: Sequence[Found | Figures] = ()
     refusal: str | None = None
+    lacks_timings: bool = False
     # It only lay in a folder that was named, and is none of our business.
     stray: bool = False
 
@@ -98,7 +100,23 @@ class _Finder:
                 sources = list(map(Source, batch))
                 yield from _read(batch, kind.name, kind.read_together, sources, self._options)
             else:
-                yield from _read(batch, kind.name, kind.read, Source(batch[0]), self._options)
+                yield from self._file(Source(batch[0]), kind)
+
+    def _file(self, source: Source, first: Format) -> list[Reading]:
+        """Of each format that it holds."""
+        kinds = {first.name: first}
+        if first.shares_a_file:
+            # An error that keeps the file from being read is met again below, and told there.
+            with contextlib.suppress(PacekeeperError):
+                for kind in self._of_files:
+                    if kind.shares_a_file and kind.name not in kinds and kind.recognises(source):
+                        kinds[kind.name] = kind
+        readings = [
+            reading
+            for name, kind in kinds.items()
+            for reading in _read([source.path], name, kind.read, source, self._options)
+        ]
+        return [reading for reading in readings if not reading.lacks_timings] or readings[:1]
 
     def _format_of(self, path: Path, typed: bool) -> Format:
         if not os.path.exists(path):
@@ -134,6 +152,7 @@ def _read(
         if not reading.found:
             raise NoTimings("")
     except NoTimings as error:
+        reading.lacks_timings = True
         says_so = "no timings" in str(error).lower()
         reading.refusal = str(error) if says_so else f"It has no timings. {error}".strip()
     except PacekeeperError as error:

@@ -61,6 +61,9 @@ def unit_of(text: str) -> Unit:
     base, factor = _amount(top)
     if slash and (seconds := _word(_SECONDS, bottom)):
         return Unit(f"{base}/s", factor / float(seconds), "higher")
+    second, _, share = bottom.partition("/")
+    if share and (seconds := _word(_SECONDS, second)):
+        return Unit(f"{base}/s/{share.lower()}", factor / float(seconds), "higher")
     if base == "B":
         return Unit(f"B/{bottom}" if slash else "B", factor, "lower")
     return Unit(text, 1.0, "higher" if text.lower() in ("hz", "fps", "qps", "rps") else None)
@@ -75,13 +78,19 @@ def _amount(text: str) -> tuple[str, float]:
     # Gb is a gigabit. In "gb" or "GB" the case tells nothing, and bytes are meant.
     if bits := re.fullmatch(r"([KMGT])b|(?i:([kmgt]?)bits?)", text):
         return "B", 1e3 ** _POWERS[(bits[1] or bits[2]).lower()] / 8
-    if found := re.fullmatch(r"(?:([kmgtp])(i?))?(?:b|bytes?)", text.lower()):
+    short = re.sub(r"^([kmgtp])(?:ilo|ega|iga|era|eta|([ie]bi))(?=byte)", _prefix, text.lower())
+    if found := re.fullmatch(r"(?:([kmgtp])(i?))?(?:b|bytes?)", short):
         return "B", (1024.0 if found[2] else 1e3) ** _POWERS[found[1] or ""]
     if name := _word(_COUNTED, text):
         return str(name), 1.0
     if (found := re.fullmatch(r"([kKMG]) ?(\w+)", text)) and (name := _word(_COUNTED, found[2])):
         return str(name), 1e3 ** _POWERS[found[1].lower()]
     return text, 1.0
+
+
+def _prefix(word: re.Match[str]) -> str:
+    """Mega is m, and mebi mi."""
+    return word[1] + ("i" if word[2] else "")
 
 
 class Meaning(NamedTuple):

@@ -9,7 +9,7 @@ table, which may have a million, yields one `Figures` in their place.
   `NoTimings` to say why.
 - It tells `account` what it skipped, and whatever else it decided.
 - What it yields depends on the file's content alone, never on its name or time, or on the clock.
-  That is how a second import of it, or of a copy, is seen to add nothing.
+  That is how a second import of it, or of a copy, is seen to add nothing. `subject` is exempt.
 - It leaves `--commit`, `--machine` and `--name` to the command.
 """
 
@@ -75,6 +75,7 @@ class Found:
     measurement: Measurement
     # A hash, whole or short, or a tag. Without one, the run gets a place of its own on the line.
     commit: str | None = None
+    # The commit's. Without a commit, the file's name, where several files are read together.
     subject: str = ""
     commit_date: datetime | None = None
     # When it ran. Without a zone, UTC.
@@ -132,6 +133,8 @@ class Format:
     takes_pattern: bool = False
     # Tried only after every other format, so `recognises` may be loose, or read the whole file.
     last_resort: bool = False
+    # A job's output may hold several such formats, as a check of the links and then the training.
+    shares_a_file: bool = False
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def _runs(found: Sequence[Found], file: str, context: Context, account: Account)
     several_probes = len({each.probe for each in found if each.kind == "project"}) > 1
     machines = _machines(found, options.machine, account)
     seen: Counter[bytes] = Counter()
-    stand_ins: dict[datetime | None, str] = {}
+    stand_ins: dict[tuple[datetime | None, str], str] = {}
     runs: list[Run] = []
     dates = len({each.started for each in found})
     for each, sha in zip(found, shas, strict=True):
@@ -72,9 +72,13 @@ def _runs(found: Sequence[Found], file: str, context: Context, account: Account)
         content = digest((each.probe, options.name, machine.name, identity(sha), started, what))
         seen[content] += 1
         run_id = digest((content, seen[content])).hex()
+        if sha:
+            subject = each.subject if each.commit else ""
+        else:
+            subject = each.subject or (f"{file}, run {len(runs) + 1}" if dates > 1 else file)
         commit = commits.commit(
-            sha or stand_ins.setdefault(started, NO_COMMIT + run_id),
-            each.subject or ("" if sha else f"{file}, run {len(runs) + 1}" if dates > 1 else file),
+            sha or stand_ins.setdefault((started, each.subject), NO_COMMIT + run_id),
+            subject,
             _in_utc(each.commit_date or started or context.now),
         )
         probe = each.probe
@@ -85,7 +89,7 @@ def _runs(found: Sequence[Found], file: str, context: Context, account: Account)
                 id=run_id,
                 probe=probe,
                 kind=each.kind,
-                command=f"imported from {file}",
+                command=f"imported from {file if each.commit else each.subject or file}",
                 definition=f"{IMPORTED} {each.definition}".rstrip(),
                 commit=commit,
                 machine=machine,

@@ -1,6 +1,7 @@
 """Charts that set machines side by side. Each takes surveys with their machines' colours."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 from pacekeeper.analysis.machine import ceilings, contrasts
@@ -23,6 +24,7 @@ from pacekeeper.units import quantity, scale_for, size
 Coloured = Sequence[tuple[Survey, str]]
 
 _HEIGHT = 240
+_MOST_TICKS, _ROUND_TICKS = 12, 6
 _PRECISIONS = ("tf32", "fp16", "bf16")
 _DASHED = {"expr": "datum.dashed ? [5, 4] : [1, 0]"}
 
@@ -140,7 +142,8 @@ def _point(x: int, y: float, colour: str, dashed: bool, tip: Mapping[str, str]) 
 
 
 def _log_axis(rows: Sequence[Row], title: str, label: Callable[[int], str]) -> Spec:
-    ticks = {x: label(x) for x in sorted({row["x"] for row in rows})}
+    places = sorted({row["x"] for row in rows})
+    ticks = {x: label(x) for x in (places if len(places) <= _MOST_TICKS else _round(places))}
     axis = {
         "title": title,
         "values": list(ticks),
@@ -153,14 +156,23 @@ def _log_axis(rows: Sequence[Row], title: str, label: Callable[[int], str]) -> S
     return number("x", scale={"type": "log", "base": 2, "nice": False, "padding": 22}, axis=axis)
 
 
+def _round(places: Sequence[int]) -> list[int]:
+    """A few evenly spaced powers of two within their range, or else its ends."""
+    powers = [1 << power for power in range(64) if places[0] <= 1 << power <= places[-1]]
+    if len(powers) < 2:
+        return [places[0], places[-1]]
+    return powers[:: math.ceil(len(powers) / _ROUND_TICKS)]
+
+
 def _lines(rows: Sequence[Row], x: Spec, y: Spec, limits: Mapping[float, str]) -> Spec:
     rules = [{"y": height, "text": text} for height, text in limits.items()]
     note = {"type": "text", "align": "left", "x": 4, "dy": -8, "fontSize": 11, "opacity": 0.75}
     along = {"x": x, "y": y, "color": COLOUR}
+    dot = {"type": "circle", "size": 55 if len({r["x"] for r in rows}) <= _MOST_TICKS else 20}
     layers = [
         layer(rules, {"type": "rule", "color": NEUTRAL}, y=y),
         layer(rules, note, y=y, text=category("text")),
         layer(rows, {"type": "line", "strokeDash": _DASHED}, **along, detail=category("line")),
-        layer(rows, {"type": "circle", "size": 55, "opacity": 1}, **along, tooltip=TOOLTIP),
+        layer(rows, {**dot, "opacity": 1}, **along, tooltip=TOOLTIP),
     ]
     return chart(layers, _HEIGHT)

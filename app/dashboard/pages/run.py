@@ -17,6 +17,7 @@ from pacekeeper.app.repeating import repeating_command
 from pacekeeper.app.snapshot import Snapshot
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Measurement, Run, Steps
+from pacekeeper.storage.imports import IMPORTED
 from pacekeeper.units import counted, describe_params, quantity
 
 _NO_COMMIT = "none"
@@ -43,16 +44,20 @@ def draw(visit: Visit) -> None:
     elif len(ranks := ranks_beside(run, siblings)) > 1:
         controls.html(tag("h3", "Ranks side by side"))
         controls.chart(charts.distributions([(f"rank {n}", colour, t) for n, t in ranks.items()]))
-    if run.command or run.kind == "standard":
+    if (run.command or run.kind == "standard") and not _is_imported(run):
         command = repeating_command(run, siblings, snapshot.config)
         title = tag("h3", "To repeat it", tag("span.quiet", "on the same kind of machine"))
         controls.html(title, tag("pre.command", command))
-    if run.kind == "project" and not found.failure:
+    if run.kind == "project" and not found.failure and (found.profile or not _is_imported(run)):
         _profile(run)
     controls.table("Environment", run_details.environment(run))
     if (packages := run_details.packages(run)).rows:
         controls.titled(tag("h3", "Packages"), packages.name, packages.csv)
         controls.html(folded(counted(len(packages.rows), "package"), packages.html()))
+
+
+def _is_imported(run: Run) -> bool:
+    return run.definition.startswith(IMPORTED)
 
 
 def _chosen(snapshot: Snapshot) -> tuple[Run, Sequence[Run]]:
@@ -97,7 +102,8 @@ def _heading(snapshot: Snapshot, run: Run) -> None:
     commit = [" at ", labels.commit(snapshot, run.commit.sha)] if run.commit else None
     facts = [
         f"Started {run.started:%Y-%m-%d %H:%M} UTC",
-        f"Took {quantity(run.seconds, 's')}",
+        *([f"Took {quantity(run.seconds, 's')}"] if run.seconds else []),
+        *([run.command[:1].upper() + run.command[1:]] if _is_imported(run) else []),
         *([] if run.in_series and run.commit else ["Part of no series"]),
     ]
     controls.html(
@@ -154,7 +160,8 @@ def _profile(run: Run) -> None:
         if profile.gpu_busy
         else ""
     )
-    said = f"A step of {quantity(profile.step, 's')}{busy}. It was taken after the timed steps."
+    said = f"A step of {quantity(profile.step, 's')}{busy}."
+    said += "" if _is_imported(run) else " It was taken after the timed steps."
     events = (
         f"{event.kind}, {counted(event.count, 'time')}: {event.reason}"
         for event in profile.compiler

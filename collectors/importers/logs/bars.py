@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from pacekeeper.collectors.importers.logs.figures import Timed, measurement_of
+from pacekeeper.collectors.importers.logs.figures import Timed, clock_seconds, measurement_of
 from pacekeeper.collectors.importers.logs.redraws import passes_of, step_times
 from pacekeeper.collectors.importers.logs.rows import (
     Positions,
@@ -102,7 +102,7 @@ class Bars:
         if len(self._bars) >= _MOST_BARS and bar not in self._bars:
             return (math.nan,) * 6
         number = self._bars.setdefault(bar, len(self._bars))
-        return number, int(found[1]), epoch, _seconds(clock), float(rate), bool(inverse)
+        return number, int(found[1]), epoch, clock_seconds(clock), float(rate), bool(inverse)
 
     def finish(self, account: Account) -> Found:
         table = self.rows.table()
@@ -160,11 +160,6 @@ def _read_label(label: str) -> tuple[str, Purpose, float]:
     over_epochs = name.endswith(("epoch", "epochs")) and math.isnan(epoch)
     trains = _TRAINING.search(name) and not _NOT_TRAINING.search(name) and not over_epochs
     return name, "training" if trains else "other", epoch
-
-
-@functools.lru_cache(maxsize=4096)
-def _seconds(clock: str) -> float:
-    return sum(int(part or 0) * 60.0**n for n, part in enumerate(reversed(clock.split(":"))))
 
 
 def _time_of(table: Table) -> float:

@@ -1,5 +1,7 @@
 """From the timing lines of a log to a run's figures, with warm-up and evaluation set apart."""
 
+import contextlib
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +43,20 @@ class Timed:
 
 def plausible(column: Column) -> Flags:
     return (column > _SMALLEST) & (column < _LARGEST)
+
+
+def number(value: object) -> float | None:
+    """A plausible amount, or None."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if isinstance(value, str | int | float) and not isinstance(value, bool):
+            return amount if _SMALLEST < (amount := float(value)) < _LARGEST else None
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def clock_seconds(clock: str) -> float:
+    """From 1:02:03.5, 02:03 or a plain number."""
+    return sum((number(part) or 0) * 60.0**n for n, part in enumerate(reversed(clock.split(":"))))
 
 
 def measurement_of(timed: Timed, options: Options, account: Account) -> Measurement:

@@ -111,7 +111,7 @@ class Lines:
         opens = np.concatenate(([False], first[:-1]))
         timed = Timed(where(table, follows), opens[follows], set_back[follows], warmup[follows])
         measurement = measurement_of(timed, self._options, account)
-        mean = (figure("mean_step_time", self._mean, "ms"),) if self._mean else ()
+        mean = (figure("running_mean_step_time", self._mean, "ms"),) if self._mean else ()
         return Found(self._pattern.probe, replace(measurement, results=measurement.results + mean))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from pacekeeper.collectors.importers.logs.figures import Timed, measurement_of, plausible
+from pacekeeper.collectors.importers.logs.figures import Timed, measurement_of, number, plausible
 from pacekeeper.collectors.importers.logs.rows import (
     Positions,
     Rows,
@@ -20,7 +20,6 @@ from pacekeeper.collectors.importers.logs.rows import (
     rank_of,
     where,
 )
-from pacekeeper.collectors.importers.logs.trainer import number
 from pacekeeper.collectors.importers.quantities import figure, unit_of
 from pacekeeper.collectors.importers.reading import Account, Found, NoTimings, Options
 from pacekeeper.collectors.importers.source import parse_json
@@ -104,7 +103,7 @@ class Events:
         whole = len(kind) == self.rows.count or table["launch"][-1] == 1
         took = took[(ends["kind"] == _STOP) & (before(ends["kind"]) == _START) & whole]
         if len(took := took[plausible(took)]):
-            result = figure("training_time", float(np.median(took)), "s", samples=took.tolist())
+            result = figure("logged_run_time", float(np.median(took)), "s", samples=took.tolist())
             measurement = replace(measurement, results=(*measurement.results, result))
         elif not measurement.results:
             raise NoTimings("It has no train_step_time or throughput, and no run that finished.")

@@ -49,11 +49,18 @@ PATTERNS = (
     Pattern(
         "nanogpt",
         "build-nanogpt or nanochat log",
-        rf"step {{1,9}}{_STEP}{_FIELDS} dt: {{1,9}}(?P<time_ms>{_NUMBER}) ?ms"
-        rf"(?: \| tok/sec: (?P<tokens_per_second>{_GROUPED})(?=\s))?",
-        sign="| dt: ",
+        rf"step {{1,9}}{_STEP}\b[^\n]{{1,300}}? dt: {{1,9}}(?P<time_ms>{_NUMBER}) ?ms"
+        rf"(?:(?: \||,) tok/sec: (?P<tokens_per_second>{_GROUPED})(?=\s))?",
+        sign=" dt: ",
         pause="alidation ",
         thousands=True,
+    ),
+    Pattern(
+        "llm.c",
+        "llm.c log",
+        rf"step {{1,9}}{_STEP}/{_FIELDS} \(?(?P<time_ms>{_NUMBER}) ms \|"
+        rf"{_FIELDS} (?P<tokens_per_second>{_NUMBER}) tok/s",
+        sign=" ms | ",
     ),
     Pattern(
         "modded-nanogpt",

@@ -109,7 +109,7 @@ def _finish(readers: list[Reader], options: Options, account: Account) -> Found:
     used = [next(readings)]
     found = used[0].found
     # A summary of the whole run leaves room for what the log says of its steps.
-    if isinstance(used[0].reader, Printed) or set(_figures(found)) == {"training_time"}:
+    if isinstance(used[0].reader, Printed) or set(_figures(found)) == {"logged_run_time"}:
         with contextlib.suppress(PacekeeperError):
             if (more := next(readings, None)) and _belongs(more.reader, used[0].reader):
                 found = _joined(found, more.found, more.account)
@@ -155,7 +155,7 @@ def _joined(summary: Found, steps: Found, account: Account) -> Found:
             "The Trainer's rates are left out: they are higher than its bar allows, as after "
             "resuming from a checkpoint or stopping early."
         )
-        whole = {name: result for name, result in whole.items() if name == "training_time"}
+        whole = {name: result for name, result in whole.items() if name == "logged_run_time"}
     elif "step_time" in whole:
         account.note("The step time, though, is the bar's.")
     results = tuple((whole | parts).values())

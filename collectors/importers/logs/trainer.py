@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pacekeeper.collectors.importers.logs.figures import clock_seconds, number
 from pacekeeper.collectors.importers.quantities import figure
 from pacekeeper.collectors.importers.reading import Account, Found, NoTimings, Options
 from pacekeeper.collectors.importers.source import Source, parse_json
@@ -26,14 +27,6 @@ _PLANNED = re.compile(r"Total optimization steps = (\d[\d,]{0,15})\s")
 _ROUNDING = 0.0005
 # A mean loss below this share of the logged losses' covers only a part of the steps.
 _RESUMED_LOSS = 0.8
-
-
-def number(value: object) -> float | None:
-    """A plausible amount, or None."""
-    with contextlib.suppress(ValueError, OverflowError):
-        if isinstance(value, str | int | float) and not isinstance(value, bool):
-            return amount if 1e-9 < (amount := float(value)) < 1e15 else None
-    return None
 
 
 def recognises(source: Source) -> bool:
@@ -123,8 +116,7 @@ class Printed:
         if "_per_second" not in block and "train_runtime" not in block:
             return
         for key, value in _PRINTED.findall(block):
-            parts = enumerate(reversed(value.split(":")))
-            self._summary[f"train_{key}"] = sum((number(part) or 0) * 60**n for n, part in parts)
+            self._summary[f"train_{key}"] = clock_seconds(value)
             self.count += key == "samples_per_second"
             if key == "samples_per_second" and len(self._rates) < 100:
                 self._rates.add(f"{number(value) or 0:.3g}")
@@ -184,7 +176,7 @@ def _measurement(
         ("step_time", steps and 1 / steps, "s"),
         ("throughput", samples, "samples/s"),
         ("token_throughput", tokens, "tokens/s"),
-        ("training_time", runtime, "s"),
+        ("logged_run_time", runtime, "s"),
     )
     if not (results := tuple(figure(name, value, unit) for name, value, unit in figures if value)):
         raise NoTimings("Its train_runtime and train_samples_per_second are not above zero.")

@@ -20,8 +20,8 @@ _USUAL_NAMES = {
         "metric": "metric metric_name",
         "value": "value metric_value",
         "unit": "unit units metric_unit",
-        "machine": "machine machine_name gpu_name gpu hardware",
-        "date": "date timestamp datetime date_time started created_at commit_date",
+        "machine": "machine machine_name gpu_name gpu_type gpu hardware",
+        "date": "date timestamp datetime date_time started created_at created commit_date",
         "subject": "subject commit_subject commit_message",
         "params": "params",
         "better": "better",
@@ -36,10 +36,22 @@ _OF_A_REPEAT = re.compile(
     r"|std|stddev|stdev|error|count|column)(_\d+)?$"
 )
 _IN_BRACKETS = re.compile(r"(.*?)\s*[(\[\uff08](?:in )?([^()\[\]]+)[)\]\uff09]")
-_RATE = re.compile(r"(?i)(?:(.*)[_ .])?([^_ .]+(?:[_ ]per[_ ]|/)[a-z]+)")
+# A slash may also end a group, as in train/samples_per_second.
+_RATE = re.compile(
+    r"(?i)(?:(.*?)[_ ./])??(([^_ ./]+)(?:[_ ]per[_ ]|(/))"
+    r"(?:m?s|secs?|seconds?|min|minute|h|hr|hour)(?:(?:[_ ]per[_ ]|/)(?:gpu|device|node|rank))?)"
+)
+_OF_A_STEP = re.compile(r"(trainer_|train_)?(global_)?(step|iter|iteration|epoch)")
+# Spreads, a data frame's index, and what Weights & Biases adds.
+_NO_MEASURE = re.compile(
+    r"(?i)(^|[\W_])(std|std_?dev|stdev|stderr|sem|iqr|variance)($|[\W_])|__(min|max)$"
+    r"|^(column 1|unnamed: \d+|index|_runtime)$"
+)
 _SUFFIX = re.compile(r"(?i)(.+?)(?:[_ ,]+in)?[_ ,.]+([a-zµμ]+)|()([a-z]+)")
 # As the end of a name, these more often mean something else: the least, a height, a batch.
 _NOT_AS_SUFFIX = ("min", "h", "b", "ps", "bit", "bits", "flops", "gflops", "mflops")
+# What follows these is what a time is for, as in time_per_sample_s.
+_OF_A_TIME = re.compile(r"(?i)(?<![a-z])(per|time|latency|duration)$")
 _LONGEST_NAME = 300
 _RATES = {"samples/s": "throughput", "tokens/s": "token_throughput"}
 
@@ -92,8 +104,17 @@ def column_named(typed: str, names: Sequence[str], role: str) -> str:
     return found[0]
 
 
+def counts_steps(name: str) -> bool:
+    return bool(_OF_A_STEP.fullmatch(plain(name)))
+
+
+def is_no_measure(name: str) -> bool:
+    """Its numbers are taken for values only if the user says so."""
+    return bool(_NO_MEASURE.search(name))
+
+
 def is_of_a_repeat(name: str) -> bool:
-    return bool(_OF_A_REPEAT.search(plain(name)))
+    return bool(_OF_A_REPEAT.search(plain(name))) or counts_steps(name) or is_no_measure(name)
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
@@ -102,20 +123,32 @@ def split_unit(name: str) -> tuple[str, str | None]:
         return name, None
     if (found := _IN_BRACKETS.fullmatch(name)) and (unit_of(found[2]).better or found[2] == "%"):
         return found[1], found[2]
-    if (found := _RATE.fullmatch(name)) and unit_of(found[2]).base.endswith("/s"):
-        return found[1] or "", found[2]
+    if (found := _RATE.fullmatch(name)) and unit_of(found[2]).base.split("/")[1:2] == ["s"]:
+        # In time/s or train/seconds, nothing is counted.
+        is_rate = not found[4] or _is_counted(found[3])
+        return (found[1] or "", found[2]) if is_rate else (name, None)
     if found := _SUFFIX.fullmatch(name):
         stem, unit = found[1] or "", found[2] or found[4]
         # In a name, mb_s is a rate; and the case of Mb or Gbps tells nothing.
-        if unit.lower() in ("s", "sec") and (rate := _SUFFIX.fullmatch(stem)):
+        if unit.lower() in ("s", "sec") and (rate := _SUFFIX.fullmatch(stem.replace("/", "_"))):
             top = rate[2] or rate[4]
-            if unit_of(f"{top}/s").base in ("B/s", "it/s", "ops/s", "steps/s", *_RATES):
-                ambiguous = unit_of(f"{top}/s").base in ("it/s", "ops/s", "steps/s")
-                return (name, None) if ambiguous else (rate[1] or "", f"{top}/s")
+            if _OF_A_TIME.search(rate[1] or ""):
+                return stem, unit
+            if unit_of(f"{top}/s").base in ("B/s", *_RATES):
+                return rate[1] or "", f"{top}/s"
+            # steps_s and requests_sec may be a rate, or the time that they took.
+            if top.lower() == "per" or _is_counted(top):
+                return name, None
         is_unit = unit.lower() not in _NOT_AS_SUFFIX and not unit.lower().endswith("bps")
         if is_unit and unit_of(unit).better and (stem or len(unit) > 1):
             return stem, unit
     return name, None
+
+
+def _is_counted(word: str) -> bool:
+    """Whether so many of it a second would make a rate."""
+    is_known = unit_of(f"{word}/s").base in ("B/s", "FLOP/s", "it/s", "ops/s", "steps/s", *_RATES)
+    return is_known or bool(re.fullmatch(r"(?i)req|.+[^s]s", word))
 
 
 def metric_named(name: str, unit: str) -> str:
@@ -130,7 +163,7 @@ def metric_named(name: str, unit: str) -> str:
     if bare in METRICS and (METRICS[bare].unit == base or base in _RATES):
         return bare
     # A rate's name is little without its unit, and a time's would be wrong once it is in seconds.
-    is_rate = spelt and base.endswith("/s") and not _IN_BRACKETS.fullmatch(name)
+    is_rate = spelt and "s" in base.split("/")[1:] and not _IN_BRACKETS.fullmatch(name)
     return name.lower() if is_rate or not stem else stem.lower()
 
 

@@ -19,7 +19,13 @@ from pacekeeper.collectors.importers.figures import (
 )
 from pacekeeper.collectors.importers.reading import Account, NoTimings, Options
 from pacekeeper.collectors.importers.source import parse_json
-from pacekeeper.collectors.importers.tables.columns import Roles, is_of_a_repeat, listed, roles_of
+from pacekeeper.collectors.importers.tables.columns import (
+    Roles,
+    counts_steps,
+    is_of_a_repeat,
+    listed,
+    roles_of,
+)
 from pacekeeper.collectors.importers.tables.dates import times_in
 from pacekeeper.collectors.importers.tables.grid import Grid
 from pacekeeper.collectors.importers.tables.values import Values, values_in
@@ -68,6 +74,13 @@ def figures_in(grid: Grid, options: Options, account: Account) -> Figures:
     unused = [name for name, c in grid.columns.items() if name not in used and any(c.values)]
     _check_repeats(grid, figures, rows, unused, options)
     _tell(figures, roles, values, unused, account)
+    if "commit" not in roles and (step := next(filter(counts_steps, unused), None)):
+        account.note(
+            f"Rows that differ in {step} count as repeats, and the point is their median."
+            if options.commit or options.commit_in_path
+            else f"It has a column {step}, yet each date gets a place of its own. If the rows are "
+            "the steps of one run, undo this and give --commit."
+        )
     return figures
 
 

@@ -86,7 +86,8 @@ def _numeric(grid: Grid, roles: Roles) -> list[str]:
         cells = cells or [cell for cell in column.values[:200] if cell]
         return 2 * sum(map(looks_like_number, cells)) >= max(1, len(cells))
 
-    return [name for name, c in grid.columns.items() if name not in taken and is_numeric(c)]
+    free = (name for name in grid.columns if name not in taken and not columns.is_no_measure(name))
+    return [name for name in free if is_numeric(grid.columns[name])]
 
 
 class _Reader:
@@ -124,13 +125,10 @@ class _Reader:
         return rows[kept], cast(Coded[Meaning], meanings.take(kept)), scaled[kept]
 
     def tell_of_the_unclear(self, refuse: bool, noun: str) -> None:
-        whys = {
-            _ADVICE[lack].format(names=listed([*names]), first=_typed(next(iter(names)))): len(
-                names
-            )
-            for lack, names in self._unclear.items()
-            if names
-        }
+        whys = {}
+        for lack, unclear in self._unclear.items():
+            if names := list(unclear):
+                whys[_ADVICE[lack].format(names=listed(names), first=_typed(names[0]))] = len(names)
         if whys and refuse:
             lacks = " ".join(f"There is {why}." for why in whys)
             raise NoTimings(f"It has no timings that can be read as they stand. {lacks}")

@@ -14,7 +14,7 @@ import msgspec
 from pacekeeper.collectors.importers.quantities import unit_of
 from pacekeeper.collectors.importers.reading import EVERY, Account, Format, Found, Options
 from pacekeeper.collectors.importers.source import Source, parse_json
-from pacekeeper.collectors.importers.tools.benchmarks import benchmark_result, direction
+from pacekeeper.collectors.importers.tools.benchmarks import AGGREGATE, benchmark_result, direction
 from pacekeeper.collectors.importers.tools.documents import date_at, date_from, document, has_keys
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Better, Measurement, Result
@@ -27,7 +27,7 @@ _USUAL: dict[str, Better] = {
     **dict.fromkeys(("cargo", "go", "benchmarkluau", "googlecpp", "catch2", "julia"), "lower"),
     **dict.fromkeys(("jmh", "benchmarkdotnet"), "lower"),
 }
-_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
+_SPARE = re.compile(r"(?i)(?<![a-z])(free|available|spare|saved)(?![a-z])")
 
 
 class _Bench(msgspec.Struct):
@@ -99,7 +99,7 @@ def _without_aggregates(benches: Sequence[_Bench], account: Account) -> list[_Be
     """The action passes Google Benchmark's on. Where they are all there is, the median stands."""
     names, kept = {bench.name for bench in benches}, []
     for bench in benches:
-        found = _AGGREGATE.fullmatch(str(bench.name))
+        found = AGGREGATE.fullmatch(str(bench.name))
         if not found or (
             found[2] in ("mean", "median", "cv") and f"{found[1]}_stddev" not in names
         ):
@@ -128,16 +128,28 @@ def _is_custom(source: Source) -> bool:
 
 def _read_custom(source: Source, options: Options, account: Account) -> Iterator[Found]:
     benches = source.json(list[_Bench])
-    only_times = {_speed(_unit(bench, options)) for bench in benches} - {None} == {"lower"}
+    # The workflow's `tool` gave the whole file one direction, which its other values may show.
+    ways = {_likely(str(bench.name), _unit(bench, options)) for bench in benches} - {None}
+    shared = ways.pop() if len(ways) == 1 else None
 
     def better(name: str, unit: str) -> Better | None:
-        # Less memory is better, unless it is free memory. Among times alone, the workflow's
-        # `tool` must have been customSmallerIsBetter.
-        known = _speed(unit) or (unit_of(unit).better if only_times else None)
-        return direction(options, name, known)
+        if known := direction(options, name, _speed(unit)):
+            return known
+        if likely := _likely(name, unit) or shared:
+            account.note(
+                f"It does not say whether more of {name!r} is better: {likely} is taken to be. "
+                "--better NAME=higher or =lower settles it."
+            )
+        return likely
 
     if results := _results(benches, better, options, account):
         yield Found("benchmarks", Measurement(results))
+
+
+def _likely(name: str, unit: str) -> Better | None:
+    """Less memory is better, unless it is free memory."""
+    is_spare = unit_of(unit).base == "B" and _SPARE.search(name)
+    return "higher" if is_spare else unit_of(unit).better
 
 
 def _speed(unit: str) -> Better | None:

@@ -147,4 +147,4 @@ def _result(copy: _Copy, rates: list[float], model: str, account: Account) -> Re
     return gpus.rate(metric, rates, params)
 
 
-FORMAT = Format("bandwidthtest", _recognises, _read)
+FORMAT = Format("bandwidthtest", _recognises, _read, shares_a_file=True)

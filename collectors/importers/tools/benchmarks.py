@@ -1,11 +1,14 @@
 """What the readers of trackers share: the metric and direction of a benchmark's value."""
 
+import re
 from collections.abc import Iterable
 
 from pacekeeper.collectors.importers.quantities import figure, unit_of
 from pacekeeper.collectors.importers.reading import EVERY, Options
 from pacekeeper.run import Better, Params, Result
 
+# Google Benchmark's aggregates, where only their names mark them.
+AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
 _METRICS = {
     "s": "time",
     "B": "size",

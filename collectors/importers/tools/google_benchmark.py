@@ -14,7 +14,7 @@ import msgspec
 from pacekeeper.collectors.importers.quantities import figure, unit_of
 from pacekeeper.collectors.importers.reading import Account, Format, Found, Options
 from pacekeeper.collectors.importers.source import Source
-from pacekeeper.collectors.importers.tools.benchmarks import benchmark_result
+from pacekeeper.collectors.importers.tools.benchmarks import AGGREGATE, benchmark_result
 from pacekeeper.collectors.importers.tools.documents import date_from, document, has_keys
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Measurement, Result
@@ -25,8 +25,6 @@ _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
 # Any other number in a row is a counter of the user's.
 _FIELDS = {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
 _FIELDS |= {"threads", "iterations", "real_time", "cpu_time", "name", "run_name", "label", *_RATES}
-# In CSV and in older JSON, only its name marks an aggregate.
-_SUFFIX = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
 _CSV_HEADER = re.compile(r"^name,iterations,real_time,cpu_time,time_unit,", re.MULTILINE)
 
 
@@ -103,7 +101,7 @@ def _measured(rows: Sequence[Row], account: Account) -> dict[str, list[Row]]:
 def _identity(row: Row, names: set[str]) -> tuple[str, str]:
     """The benchmark's name, and the aggregate's or nothing."""
     name = str(row["name"])
-    suffix = _SUFFIX.fullmatch(name)
+    suffix = AGGREGATE.fullmatch(name)
     if "run_type" in row:
         is_aggregate = "aggregate_name" in row or "aggregate" in str(row["run_type"]).lower()
     else:

@@ -143,4 +143,4 @@ def _collective(row: Row, ranks: int) -> str:
     return either(_OURS, "sendrecv")
 
 
-FORMAT = Format("nccl-tests", _recognises, _read)
+FORMAT = Format("nccl-tests", _recognises, _read, shares_a_file=True)

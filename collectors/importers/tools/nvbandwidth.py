@@ -204,4 +204,4 @@ def _size(launch: _Launch, account: Account) -> Params:
     return {"bytes": default}
 
 
-FORMAT = Format("nvbandwidth", _recognises, _read)
+FORMAT = Format("nvbandwidth", _recognises, _read, shares_a_file=True)

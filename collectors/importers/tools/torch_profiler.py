@@ -1,9 +1,10 @@
 """torch.profiler's traces: a run for each, or for the traces that a job's ranks took together."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from statistics import median
 
@@ -47,6 +48,8 @@ class _Capture:
     kernels: int
     kernel_seconds: float
     profile: Profile
+    # A copy under another name is the same capture.
+    file: str = field(compare=False)
 
 
 def _recognises(source: Source) -> bool:
@@ -130,6 +133,7 @@ def _capture(source: Source, account: Account) -> _Capture:
         kernels=len(kernels),
         kernel_seconds=sum(kernels) / 1e6,
         profile=profile,
+        file=source.path.name.encode(errors="replace").decode(),
     )
 
 
@@ -160,11 +164,12 @@ def _run(job: Sequence[_Capture]) -> Found:
     else:
         seconds = sum(operator.host for operator in first.profile.operators)
         times = figure("operator_time", seconds, "s", params=params)
-    unknown = (None,) * len(steps)
-    measurement = Measurement(
-        (times, *_bandwidths(job, params)), notes=tuple(notes), profile=first.profile
-    )
+    results = [times, *_bandwidths(job, params)]
+    if steps and first.kernels:
+        results.append(figure("traced_kernel_time", first.kernel_seconds, "s", params=params))
+    measurement = Measurement(tuple(results), notes=tuple(notes), profile=first.profile)
     if steps:
+        unknown = (None,) * len(steps)
         index = tuple(range(len(steps)))
         ranks = tuple(Rank(capture.rank or 0, capture.steps) for capture in job if len(job) > 1)
         table = Steps(
@@ -174,6 +179,7 @@ def _run(job: Sequence[_Capture]) -> Found:
     return Found(
         "trace",
         measurement,
+        subject=first.file if len(job) == 1 else f"{first.file} and {len(job) - 1} more",
         started=_date(first.start),
         seconds=sum(steps),
         machine=gpus.machine_with(capture.gpu for capture in job),
@@ -207,8 +213,10 @@ def _bandwidths(job: Sequence[_Capture], params: Params) -> Iterator[Result]:
         size, seconds, count = map(sum, zip(*parts, strict=True))
         if seconds:
             kind = {"direction": direction, **({"memory": memory} if memory else {})}
+            # Rates compare only among copies of like size, and those of small ones raise no alarm.
+            usual = 1 << int(math.log2(size / count))
             metric = gpus.copy_metric(direction, size / count, job[0].gpu)
-            yield Result(metric, "B/s", size / seconds, (), {**kind, **params})
+            yield Result(metric, "B/s", size / seconds, (), {**kind, "bytes": usual, **params})
 
 
 FORMAT = Format("torch-profiler", _recognises, _read, _read_together)

@@ -219,3 +219,19 @@ def test_imported_copies_fill_gaps_in_our_own_and_their_machine_is_never_quiet(d
     snapshot = Snapshot(desk.store, desk.folder)
     assert [r.value for r in snapshot.surveys["box"].results("memcpy", "bandwidth")] == [1, 3]
     assert "old" not in [silence.machine for silence in snapshot.silences()]
+
+
+def test_a_table_of_one_runs_steps_gives_repeats_at_its_commit(desk):
+    text = ",epoch,step,step_time_ms\n0,0,49,500\n1,0,99,120\n2,1,149,121\n"
+    assert "count as repeats" in desk.take(text, "--commit", "abc1234")
+    assert desk.ask("SELECT median(value) FROM results") == [(0.121,)]
+
+
+def test_a_longer_run_is_no_regression_but_a_tables_training_time_is(desk):
+    table = "commit,training_time (s)\n"
+    for number, seconds in enumerate((400, 800)):
+        summary = {"train_runtime": seconds, "train_samples_per_second": 8}
+        desk.take(json.dumps(summary), "--commit", f"abc123{number}", name="train_results.json")
+        table += f"abc123{number},{seconds}\n"
+    desk.take(table)
+    assert [change["metric"] for change in desk.changes()] == ["training_time"]

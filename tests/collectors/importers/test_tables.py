@@ -256,3 +256,22 @@ def test_any_bytes_give_runs_or_a_clear_refusal(desk):
     )
     assert len(desk.values()) > 20
     assert "left out" not in desk.run("changes")
+
+
+@pytest.mark.parametrize(
+    ("column", "figure"),
+    [
+        ("train/samples_per_second", ("throughput", 8, "samples/s")),
+        ("perf/tokens_per_sec", ("perf/tokens_per_sec", 8, "tokens/s")),
+        ("tokens_per_sec_per_gpu", ("tokens_per_sec_per_gpu", 8, "tokens/s/gpu")),
+        ("time_per_sample_s", ("time_per_sample", 8, "s")),
+        ("memory (Mebibytes)", ("memory", 8 << 20, "B")),
+        ("requests_sec", None),
+        ("time/s", None),
+        ("std_ms", None),
+        ("tokens_per_sec__MAX", None),
+    ],
+)
+def test_a_name_never_makes_a_time_of_a_rate_nor_a_measure_of_a_spread(read, column, figure):
+    found = [row[2:5] for row in rows(read(f",commit,load_s,{column}\n0,abc1234,1,8\n"))]
+    assert found == [("load", 1, "s"), *([figure] if figure else [])]

@@ -88,7 +88,7 @@ def trainer(resumed=0):
 
 def test_trainers_log_gives_its_bars_steps_and_its_own_rate(read):
     log = read(trainer())
-    assert log.values == {"step_time": 0.5, "throughput": 8.889, "training_time": 36}
+    assert log.values == {"step_time": 0.5, "throughput": 8.889, "logged_run_time": 36}
     killed = read(trainer().partition("{'train_runtime'")[0])
     assert (killed.found.probe, killed.values) == (log.found.probe, {"step_time": 0.5})
 
@@ -99,7 +99,7 @@ def test_bar_of_a_trainer_that_only_evaluates_is_refused(read):
 
 
 def test_rate_that_a_resumed_trainer_overstates_is_left_out(read):
-    assert read(trainer(resumed=30)).values == {"step_time": 0.5, "training_time": 9}
+    assert read(trainer(resumed=30)).values == {"step_time": 0.5, "logged_run_time": 9}
 
 
 @pytest.mark.parametrize("names", [("", ""), ("Train actor", "Train critic")])

@@ -105,8 +105,17 @@ def test_warmup_option_leaves_out_so_many(read):
     assert read(nanogpt([1, 2, 3], 900) + nanogpt([4]), warmup=3).values == {"step_time": 0.5}
 
 
-def test_later_nanogpts_give_their_token_rate(read):
-    line = "step {:5} | loss: 9.1 | lr 6.0e-05 | norm: 1.5 | dt: 250.00ms | tok/sec: 1,048,576 | \n"
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step {:5} | loss: 9.1 | lr 6.0e-05 | norm: 1.5 | dt: 250.00ms | tok/sec: 1048576.00\n",
+        "step {:05}/00900 (0.33%) | loss: 9.1 | dt: 250.00ms | tok/sec: 1,048,576 | mfu: 4.1\n",
+        "step {}, loss: 9.1, dt: 250.00ms, tok/sec: 1048576.00\n",
+        "step {:4}/90 | loss 9.1 (+nanz)| lr 6e-05 | 250.00 ms | 9.0% bf16 MFU | 1048576 tok/s\n",
+        "step {:4}/90 | train loss 9.1 | lr 6.00e-05 | (250.00 ms | 1048576 tok/s)\n",
+    ],
+)
+def test_nanogpts_kin_give_their_token_rate(read, line):
     log = read(line.format(3) + line.format(4))
     assert log.values == {"step_time": 0.25, "token_throughput": 1048576}
 
@@ -119,7 +128,7 @@ def test_running_clock_gives_differences_past_its_reset(read, every):
         text += f"step:{n}/100 train_loss:3.5 train_time:{clock}ms step_avg:nanms\n"
     text += "step:100/100 val_loss:3.6 train_time:18100ms step_avg:201.11ms\n"
     log = read(text)
-    assert log.values == approx({"step_time": 0.2, "mean_step_time": 0.20111})
+    assert log.values == approx({"step_time": 0.2, "running_mean_step_time": 0.20111})
     assert len(log.steps.index) == 100 // every
     timed = [
         s for s, phase in zip(log.steps.seconds, log.steps.phase, strict=True) if phase == "timed"

@@ -25,7 +25,7 @@ def test_only_training_speed_counts_among_tracked_stats(read):
     stats += [{"train_step_time": 0.2, "train_loss": float("nan")}]
     other_rank = event("tracked_stats", {"train_step_time": 9}, rank=1)
     log = read(run(*(event("tracked_stats", s) for s in stats), other_rank))
-    assert log.values == approx({"step_time": 0.2, "throughput": 40, "training_time": 80})
+    assert log.values == approx({"step_time": 0.2, "throughput": 40, "logged_run_time": 80})
     assert log.found.measurement.results[0].samples == (0.2, 0.2)
     assert log.found.probe == "bert"
 
@@ -44,7 +44,7 @@ def test_run_that_was_aborted_and_has_no_speed_is_refused(read):
 
 def test_events_without_a_speed_leave_room_for_timing_lines(read):
     log = read(run("iter 5: loss 3.2, time 500.00ms\n"))
-    assert log.values == {"training_time": 80, "step_time": 0.5}
+    assert log.values == {"logged_run_time": 80, "step_time": 0.5}
 
 
 def test_two_benchmarks_are_not_mixed(read):
@@ -76,7 +76,7 @@ def state(*entries, steps=100, planned=100):
     ids=["state", "all results", "printed", "printed as strings", "metrics block"],
 )
 def test_trainers_summary_in_each_form(read, text):
-    assert read(text).values == {"step_time": 4, "throughput": 8, "training_time": 400}
+    assert read(text).values == {"step_time": 4, "throughput": 8, "logged_run_time": 400}
 
 
 @pytest.mark.parametrize("text", [state({"loss": 2.0}, EVALUATION), json.dumps(EVALUATION)])
@@ -94,7 +94,7 @@ def test_evaluation_speed_is_no_training_speed(read, text):
     ids=["stopped early", "resumed"],
 )
 def test_rates_that_count_steps_which_did_not_run_are_scaled(read, text):
-    assert read(text).values == {"step_time": 8, "throughput": 4, "training_time": 400}
+    assert read(text).values == {"step_time": 8, "throughput": 4, "logged_run_time": 400}
 
 
 def test_state_that_looks_resumed_gets_a_warning(read):
@@ -104,4 +104,4 @@ def test_state_that_looks_resumed_gets_a_warning(read):
 
 def test_early_trainer_called_steps_samples(read):
     log = read(state({"train_runtime": 400.0, "train_samples_per_second": 0.25}))
-    assert log.values == {"step_time": 4, "training_time": 400}
+    assert log.values == {"step_time": 4, "logged_run_time": 400}

@@ -22,7 +22,7 @@ def together(folder, *traces):
 def test_steps_are_the_hosts_and_bandwidth_is_all_bytes_over_all_time(tmp_path):
     (run,), _ = read(tmp_path, trace())
     expected = {("step_time", None): 0.002, ("bandwidth", "host to device"): 2e9}
-    assert values([run], "direction") == approx(expected)
+    assert values([run], "direction") == approx({**expected, ("traced_kernel_time", None): 0.0012})
     assert run.measurement.steps.seconds == approx((0.001, 0.003, 0.002))
     assert [(k.name, k.seconds) for k in run.measurement.profile.kernels] == [("gemm", 400e-6)]
     assert (run.machine.name, run.started.year) == ("L4", 2023)
@@ -66,3 +66,4 @@ def test_traces_of_single_processes_stay_apart_and_a_bad_one_is_named(tmp_path):
     runs, account = together(tmp_path, trace((1000,)), {"traceEvents": []}, trace((2000,)))
     assert [run.measurement.results[0].value for run in runs] == [0.001, 0.002]
     assert list(account.refused) == [tmp_path / "1.json.gz"]
+    assert [run.subject for run in runs] == ["0.json.gz", "2.json.gz"]

@@ -65,8 +65,12 @@ def test_aggregates_that_passed_through_the_action_are_no_benchmarks(tmp_path):
 
 def test_custom_json_asks_for_a_direction_that_its_units_leave_open(tmp_path):
     memory = bench("Memory", "150", "MB")
-    with pytest.raises(PacekeeperError, match=r"'Memory'.*--better higher"):
-        read(tmp_path, [bench("Serve", 70, "req/s"), memory])
+    with pytest.raises(PacekeeperError, match=r"'Load'.*--better higher"):
+        read(tmp_path, [bench("Serve", 70, "req/s"), memory, bench("Load", 5, "%")])
+    free = bench("Free memory", 150, "Megabytes")
+    runs, account = read(tmp_path, [bench("Serve", 70, "req/s"), free, bench("Hits", 5, "%")])
+    assert (values(runs)["size",], directions(runs)) == (150e6, ["higher"] * 3)
+    assert "'Hits' is better: higher is taken to be. --better" in "".join(account.notes)
     runs, _ = read(tmp_path, [bench("Serve", 70, "req/s"), memory], directions={"": "lower"})
     assert directions(runs) == ["higher", "lower"]
     runs, account = read(tmp_path, [bench("Load", 20, "ms"), memory, bench("Gap", None, "ms")])
