@@ -1,5 +1,6 @@
 """Read what the timers of a launch wrote: JSON lines, one file for each timer."""
 
+import contextlib
 import json
 import math
 import time
@@ -49,7 +50,7 @@ class Report:
 def read_reports(*folders: Path) -> list[Report]:
     """The one that stands for the launch comes first."""
     paths = (path for folder in folders for path in folder.glob("steps-*.jsonl"))
-    reports = [report for path in paths if (report := _read(path)).fields]
+    reports = [report for path in paths if "rank" in (report := _read(path)).fields]
 
     def standing(report: Report) -> tuple[Any, ...]:
         fields = report.fields
@@ -100,9 +101,14 @@ def _lines(path: Path, beginning: bytes = b"") -> Iterator[dict[str, Any]]:
     with path.open("rb") as file:
         for line in file:
             # A process that is killed may leave half a line.
-            if line.startswith(beginning) and line.endswith(b"\n"):
-                try:
-                    fields = msgspec.json.decode(line)
-                except msgspec.DecodeError:
-                    fields = json.loads(line)  # It is slower, and takes text that is no Unicode.
+            if line.startswith(beginning) and line.endswith(b"\n") and (fields := _decoded(line)):
                 yield fields
+
+
+def _decoded(line: bytes) -> Any:
+    """None where a disk that was full for a while left half a line before the next."""
+    # json is slower, and takes text that is no Unicode.
+    for decode in (msgspec.json.decode, json.loads):
+        with contextlib.suppress(msgspec.DecodeError, ValueError):
+            return decode(line)
+    return None

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,15 +20,19 @@ from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import cache_folder
 
 PLACE_VARIABLE = "PACEKEEPER_WORKSPACE"
+# Its input closes however this process ends. Only then does it start a Python, to clear up.
+_GUARD = 'said=$(cat); echo "$said" | "$@"'
+# What runs in the user's Python, as patterns under collectors/.
+_AGENT = ("__init__.py", "agent/**/*.py", "probes/**/*.py", "ranks/*.py")
 
 
 class Workspace:
     def __init__(self, echo: bool = False, commands: Iterable[str] = ()) -> None:
         """`commands` are those that it is for, since they may run on other nodes."""
         self.folder = _new_folder(commands)
-        # The guard waits for its input to close, which happens however this process ends.
+        self._announced: list[str] = []
         self._guard = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(self.folder)],
+            ["/bin/sh", "-c", _GUARD, "sh", sys.executable, "-P", "-m", __name__, str(self.folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -35,12 +40,19 @@ class Workspace:
             start_new_session=True,
         )
         self.supervisor = Supervisor(self._announce, echo)
-        self.boot = lay_out_agent(self.folder / "boot")
+        try:
+            self.boot = lay_out_agent(self.folder / "boot")
+        except PacekeeperError:
+            self.__exit__()
+            raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        _clear_up(self.folder, self._announced)
+        with contextlib.suppress(OSError):
+            os.killpg(self._guard.pid, signal.SIGKILL)
         self._guard.communicate()
 
     @contextlib.contextmanager
@@ -55,6 +67,7 @@ class Workspace:
 
     def _announce(self, launch: str) -> None:
         assert self._guard.stdin
+        self._announced.append(launch)
         with contextlib.suppress(BrokenPipeError):
             self._guard.stdin.write(f"{launch}\n".encode())
 
@@ -81,13 +94,19 @@ def _new_folder(commands: Iterable[str]) -> Path:
 
 def lay_out_agent(boot: Path) -> Path:
     """A folder for PYTHONPATH that holds Pacekeeper alone, and none of its dependencies."""
-    package = boot / "pacekeeper"
-    package.mkdir(parents=True)
-    collectors = Path(pacekeeper.collectors.__file__).parent
-    for module in Path(pacekeeper.__file__).parent.glob("*.py"):
-        shutil.copyfile(module, package / module.name)
-    shutil.copytree(collectors, package / "collectors", ignore=shutil.ignore_patterns("*.pyc"))
-    shutil.copyfile(collectors / "agent" / "sitecustomize.py", boot / "sitecustomize.py")
+    package, collectors = boot / "pacekeeper", Path(pacekeeper.collectors.__file__).parent
+    sources = {package / path.name: path for path in Path(pacekeeper.__file__).parent.glob("*.py")}
+    for path in (path for pattern in _AGENT for path in collectors.glob(pattern)):
+        sources[package / "collectors" / path.relative_to(collectors)] = path
+    sources[boot / "sitecustomize.py"] = collectors / "agent" / "sitecustomize.py"
+    try:
+        for target, source in sources.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+    except OSError as error:
+        raise PacekeeperError(
+            f"{boot.parent} cannot be written: {error.strerror}. Free some space on that disk."
+        ) from error
     return boot
 
 
@@ -103,9 +122,9 @@ def remove(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _guard(folder: Path) -> None:
+def _clear_up(folder: Path, announced: Iterable[str]) -> None:
     sessions: dict[str, str] = {}
-    for line in sys.stdin:
+    for line in announced:
         mark, _, sessions[mark] = line.strip().partition(" ")
     for mark, session in sessions.items():
         if session:
@@ -114,4 +133,4 @@ def _guard(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _guard(Path(sys.argv[1]))
+    _clear_up(Path(sys.argv[1]), sys.stdin)

@@ -62,7 +62,12 @@ def run(args: argparse.Namespace) -> int:
         note_lines(repository, journal, repository.main_branch(config.branch), "HEAD")
     started = datetime.now(UTC)
     # In the store, which every node of a cluster job can reach.
-    work = Path(tempfile.mkdtemp(prefix=".recording-", dir=journal.store))
+    try:
+        work = Path(tempfile.mkdtemp(prefix=".recording-", dir=journal.store))
+    except OSError as error:
+        raise PacekeeperError(
+            f"{journal.store} cannot be written: {error.strerror}. Name another with --store."
+        ) from error
     with contextlib.closing(Part(work, os.environ)) as part:
         env = with_python(os.environ, python, work / "bin")
         site = Site(here, env, python or sys.executable, device)

@@ -56,6 +56,7 @@ class Cluster:
         name = re.sub(r"[^\w.-]+", "_", request.name)[:40]
         self._home = store / "jobs" / f"{name}-{digest(request.name, os.getuid())[:6]}"
         self._queue: dict[tuple[str, int], controller.Listed] = {}
+        self._followed: set[Job] = set()
         self._completed: dict[Job, float] = {}
         # In the path of a log, Slurm also reads % as a placeholder.
         if "%" in str(store) or UNQUOTABLE.search(f"{store}{request.root}"):
@@ -149,9 +150,12 @@ class Cluster:
         if (status := job.status()) is not None:
             return Ending(job, status)
         if self._is_listed(job):
+            self._followed.add(job)
             return None
         listed = self._queue.get(job.key)
-        if listed and listed.state == "COMPLETED":
+        # With a short MinJobAge, Slurm forgets a job between two questions.
+        just_ran = job in self._followed and job.file("out").exists() and not job.read("ended")
+        if listed.state == "COMPLETED" if listed else just_ran:
             since = self._completed.setdefault(job, time.monotonic())
             if time.monotonic() - since < _FILE_DELAY:
                 return None

@@ -140,3 +140,12 @@ def test_weak_scaling_spans_allocations_of_one_kind_of_node(project):
     store_line(project.store, [commit], runs)
     (scaling,) = Snapshot(project.store, project.root).scalings
     assert (scaling.machine, scaling.efficiency(4)) == ("4× H100, a CPU", 0.8)
+
+
+def test_line_that_a_full_disk_damaged_costs_only_its_own_steps(tmp_path):
+    for rank in range(2):
+        write_report(tmp_path, rank, 2, [0.1] * 23)
+    with (tmp_path / "steps-1.jsonl").open("a") as report:
+        report.write('{"nanoseconds": [1000, 20{"peak_memory": 5}\n\0\0\0\n')
+    (tmp_path / "steps-other.jsonl").write_text('{"first_st{"node": "a"}\n{"warmup": 3}\n')
+    assert figures(merged(tmp_path))["throughput"] == pytest.approx(160)

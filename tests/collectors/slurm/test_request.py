@@ -7,9 +7,12 @@ import pytest
 
 from pacekeeper.app.cli import main
 from pacekeeper.collectors.hazards import submitter
+from pacekeeper.collectors.slurm import controller
+from pacekeeper.collectors.slurm.cluster import Cluster
 from pacekeeper.collectors.slurm.controller import Listed
 from pacekeeper.collectors.slurm.jobs import TICKET, Job, Purpose, unreported, why_lost
-from pacekeeper.collectors.slurm.request import minutes_of
+from pacekeeper.collectors.slurm.request import Request, minutes_of
+from pacekeeper.config import MachineConfig
 
 
 @pytest.fixture
@@ -95,6 +98,19 @@ def test_end_of_a_job_is_told_even_when_slurm_has_forgotten_it(tmp_path, log, st
     (tmp_path / "7_1_0_log.out").write_text(log)
     listed = Listed("7_1", state, "None") if state else None
     assert said in why_lost(Job(tmp_path, 1, Purpose("", ())), listed)
+
+
+@pytest.mark.parametrize("queue", [{}, {("array", 0): Listed("7", "COMPLETED", "None")}])
+def test_job_whose_status_shows_late_on_a_network_disk_is_not_lost(tmp_path, monkeypatch, queue):
+    """Whether or not Slurm still remembers it."""
+    answers = [queue, {("array", 0): Listed("7", "RUNNING", "None")}]
+    monkeypatch.setattr(controller, "own_jobs", answers.pop)
+    cluster = Cluster(Request("alps", MachineConfig(), tmp_path, 30), tmp_path, print)
+    (job := Job(tmp_path / "array", 0, Purpose("", ()))).folder.mkdir()
+    job.file("out").touch()
+    cluster.earlier(set())
+    (ending,) = cluster.follow([job], lambda: answers or job.file("status").write_text("0\n"))
+    assert (ending.status, ending.lost) == (0, "")
 
 
 def test_old_files_of_jobs_go_only_once_their_end_was_reported(tmp_path):
