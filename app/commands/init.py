@@ -143,7 +143,7 @@ def _for_github(
         branch = repository.ask("symbolic-ref", "-q", "--short", "HEAD") or "main"
     return {
         "workflows": scaffold.workflows(
-            repository.root, config, branch, args.runner, source, args.forks
+            repository, config, branch, args.runner, source, args.forks
         ),
         "action": {f"{scaffold.ACTION_FOLDER}/{name}": data for name, data in action.items()},
     }

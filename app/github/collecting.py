@@ -49,6 +49,7 @@ class _Collection:
             self._remote = exchange.remote_named(args.remote, repository.root)
         self._branch = branch if branch and repository.tip(branch) else None
         self._done: list[Run] = []
+        self._saved: set[str] = set()
         # What to say of each failed launch, by its commit and probe.
         self._failures: dict[tuple[str, str], str] = {}
         self._problems: list[str] = []
@@ -124,10 +125,12 @@ class _Collection:
 
     def _save(self) -> str | None:
         """What went wrong, if anything."""
-        try:
-            exchange.push(self._rig.journal, self._remote)
-        except PacekeeperError as error:
-            return str(error)
+        if (names := self._rig.journal.names()) != self._saved:
+            try:
+                exchange.push(self._rig.journal, self._remote)
+            except PacekeeperError as error:
+                return str(error)
+            self._saved = names
         return None
 
     def _ending(self, plan: Plan, news: Sequence[Finding]) -> Ending:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from pacekeeper.collectors.repository import Repository
 from pacekeeper.config import Config
 from pacekeeper.errors import PacekeeperError
 
@@ -34,7 +35,12 @@ def config_text(name: str, command: str, python: str | None) -> str:
 
 
 def workflows(
-    root: Path, config: Config, branch: str, runner: Sequence[str], source: str | None, forks: bool
+    repository: Repository,
+    config: Config,
+    branch: str,
+    runner: Sequence[str],
+    source: str | None,
+    forks: bool,
 ) -> dict[str, str]:
     """By their paths."""
     if any("${{" in text for text in (branch, source or "")):
@@ -45,11 +51,23 @@ def workflows(
         "runner": runner[0] if len(runner) == 1 else f"[{', '.join(runner)}]",
         "source": f"{_INDENT}source: {_quoted(source)}" if source else "",
         "checkout": template("checkout.yml").rstrip("\n"),
-        "install": _install_steps(root, config),
+        "history": _INDENT.join(_history(repository)),
+        "install": _install_steps(repository.root, config),
     }
     values["with_source"] = values["source"] and f"\n        with:{values['source']}"
     names = ["pacekeeper.yml", *["pacekeeper-forks.yml", "pacekeeper-comment.yml"] * forks]
     return {f".github/workflows/{name}": template(name, **values) for name in names}
+
+
+def _history(repository: Repository) -> list[str]:
+    """The checkout step's inputs. No later step has a token for submodules or large files."""
+    has_modules = (repository.root / ".gitmodules").exists()
+    has_large_files = bool(repository.ask("grep", "-l", "filter=lfs", "--", "*.gitattributes"))
+    return [
+        "fetch-depth: 0",
+        *["submodules: recursive"] * has_modules,
+        *["lfs: true"] * has_large_files,
+    ]
 
 
 def _install_steps(root: Path, config: Config) -> str:

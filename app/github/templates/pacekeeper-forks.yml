@@ -20,7 +20,7 @@ jobs:
       contents: read
     steps:
 %checkout
-          fetch-depth: 0
+          %history
 %install
       - uses: ./.github/actions/pacekeeper
         id: pacekeeper

@@ -25,7 +25,7 @@ jobs:
       contents: write # Results go to the branch pacekeeper-data.
     steps:
 %checkout
-          fetch-depth: 0
+          %history
 %install
       - uses: ./.github/actions/pacekeeper
         with:
@@ -42,7 +42,7 @@ jobs:
       pull-requests: write # For the comment.
     steps:
 %checkout
-          fetch-depth: 0
+          %history
 %install
       - uses: ./.github/actions/pacekeeper
         with:

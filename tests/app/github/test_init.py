@@ -106,12 +106,15 @@ def test_workflow_builds_the_environment_that_the_configuration_names(project, i
     project.git("switch", "-q", "-c", "c++")
     project.commit({"train.py": LOOP, "requirements.txt": ""})
     project.write({"venv/lib/python3.12/site-packages/torch/train.py": LOOP})
+    project.commit({".gitmodules": "", "data/.gitattributes": "*.bin filter=lfs -text\n"})
     init("--runner", "self-hosted, gpu")
     assert config.load(project.root).python == "venv/bin/python"
     workflow = yaml.safe_load((project.root / WORKFLOW).read_text())
     assert workflow[True]["push"]["branches"] == [r"c\+\+"]
     for job in workflow["jobs"].values():
         assert job["runs-on"] == ["self-hosted", "gpu"]
+        # Only this step has a token for them.
+        assert job["steps"][0]["with"].items() >= {"submodules": "recursive", "lfs": True}.items()
         assert "venv/bin/pip install -r requirements.txt\n" in job["steps"][2]["run"]
 
 
