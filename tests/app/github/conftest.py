@@ -51,7 +51,11 @@ class Lab(Project):
         self.git("remote", "add", "origin", github.bare)
         self.write({"pacekeeper.toml": CONFIG})
         self.git("add", ".")
-        self._jobs = 0
+        self._jobs, self.remote = 0, None
+
+    def save_in_a_folder(self):
+        """In place of the data branch, which takes longer."""
+        self.remote = self.folder / "results"
 
     def push(self, before="0" * 40, commits=()):
         """The payload of the push."""
@@ -109,17 +113,19 @@ class Lab(Project):
                 patch.setenv(name, str(value))
             patch.chdir(clone.root)
             self._capsys.readouterr()
-            ended = main(["github", "--no-control", *map(str, options)])
+            remote = [f"--remote={self.remote}"] if self.remote else []
+            ended = main(["github", "--no-control", *remote, *map(str, options)])
         log, errors = self._capsys.readouterr()
         assert (ended, errors) == (status, ""), log
         outputs = dict(line.split("=", 1) for line in files["OUTPUT"].read_text().splitlines())
         return Finished(log, files["STEP_SUMMARY"].read_text(), outputs)
 
     def saved(self):
-        """The runs on the data branch, in the order in which they were made."""
-        store = self.folder / "saved"
-        shutil.rmtree(store, ignore_errors=True)
-        self.git("clone", "-q", "--branch=pacekeeper-data", self.github.bare, store)
+        """The runs on the remote, in the order in which they were made."""
+        store = self.remote or self.folder / "saved"
+        if not self.remote:
+            shutil.rmtree(store, ignore_errors=True)
+            self.git("clone", "-q", "--branch=pacekeeper-data", self.github.bare, store)
         journal = Journal(store)
         runs = [run for name in journal.names() for run in journal.read(name).runs]
         return sorted((run for run in runs if run.kind == "project"), key=lambda run: run.started)

@@ -10,7 +10,6 @@ from pacekeeper.app.cli import main
 from pacekeeper.app.github.job import Job
 from pacekeeper.collectors.collect import Collector
 from pacekeeper.collectors.repository import Repository
-from pacekeeper.storage import exchange
 from pacekeeper.storage.journal import Journal
 from projects import NASTY_SUBJECT, Project
 from scripts import paced
@@ -40,6 +39,7 @@ def test_pushes_dropped_jobs_force_pushes_and_the_schedule_leave_no_gap(lab):
 
 
 def test_new_flag_is_confirmed_and_announced_once(lab):
+    lab.save_in_a_folder()
     before = [lab.commit({"train.py": paced()}), *(lab.commit() for _ in range(7))]
     lab.job("push", lab.push())
     (run,) = lab.saved()
@@ -60,13 +60,13 @@ def test_new_flag_is_confirmed_and_announced_once(lab):
 
 def copy_run(lab, run, shas):
     """Give earlier commits the same run, which saves their launches."""
-    journal, repository = Journal(lab.store), Repository(lab.root)
+    journal, repository = Journal(lab.remote), Repository(lab.root)
     for sha in shas:
         journal.add_run(dataclasses.replace(run, id=sha[:16], commit=repository.commits(sha)[0]))
-    exchange.push(journal, exchange.remote_named(None, lab.root))
 
 
 def test_spent_budget_keeps_the_newest_commit_and_leaves_the_rest(lab, monkeypatch):
+    lab.save_in_a_folder()
     base = lab.commit({"train.py": paced()})
     *_, newest = [lab.commit() for _ in range(3)]
     monkeypatch.setattr(Collector, "_out_of_time", lambda _: bool(Project(".", False).runs()))
@@ -79,12 +79,14 @@ def test_spent_budget_keeps_the_newest_commit_and_leaves_the_rest(lab, monkeypat
 
 
 def test_budget_too_small_for_one_launch_fails(lab):
+    lab.save_in_a_folder()
     lab.commit({"train.py": paced()})
     done = lab.job("push", lab.push(), "--budget", "0.001", status=2)
     assert "Raise `budget`" in done.commands[0][2]
 
 
 def test_broken_tip_keeps_failing_and_its_output_gives_no_command(lab):
+    lab.save_in_a_folder()
     broken = lab.commit({"train.py": "print('::error::forged')\nraise SystemExit('no data')"})
     payload, clone = lab.push(), lab.check_out("refs/heads/main")
     done = lab.job("push", payload, "--verbose", status=2, clone=clone)

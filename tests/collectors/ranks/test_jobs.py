@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 from jobs import RANK, ddp, side_by_side
@@ -64,7 +65,9 @@ def test_ddp_under_torchrun_names_the_rank_that_the_other_waits_for(project):
 
 
 def test_record_on_each_node_makes_one_failed_run_that_names_the_killed_rank(project):
-    project.commit({"train.py": ddp(f"if rank == 1 and step == 9: {KILL}")})
+    join = f"{RANK}\nimport torch\ntorch.distributed.init_process_group('gloo')"
+    body = f"if rank == 1 and step == 9: {KILL}\ntorch.distributed.all_reduce(torch.ones(1))"
+    project.commit({"train.py": timed_loop(before=join, body=body)})
     with Network() as network:
         place = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
         nodes = [
@@ -97,16 +100,15 @@ def test_dead_rank_fails_the_run_though_the_others_hang(project, call, command, 
     assert said in message
 
 
-def test_survivor_that_is_saving_is_left_to_finish(project, call):
-    save = """
-        if step == 5 and rank: raise ValueError
-        if step == 6:
-            for _ in range(150): open(os.devnull, 'wb').write(bytes(1 << 22)); time.sleep(0.01)
-            open('saved', 'w'); break
-    """
-    project.commit({"train.py": timed_loop(before=RANK, body=save)})
-    assert call("record", "--", side_by_side(2)) == 2
-    assert (project.root / "saved").exists()
+def test_survivor_is_stuck_only_once_it_has_stopped_saving(tmp_path, monkeypatch):
+    monkeypatch.setattr(stuck, "QUIET_SECONDS", 0)
+    survivors = stuck.Survivors(tmp_path)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as rank:
+        alive = [deaths.Life(0, 2, "", "", os.uname().nodename, rank.pid, 0, stepping=True)]
+        for _ in range(3):
+            rank.stdin.write(bytes(1 << 22))
+            assert not survivors.are_stuck(alive)
+        assert survivors.are_stuck(alive)
 
 
 def test_helpers_that_fail_and_ranks_that_leave_by_os_exit_are_no_deaths(project, call):

@@ -8,10 +8,11 @@ import subprocess
 import sys
 
 import pytest
+from jobs import RANK
 
 from cluster import Inside, Slurm
 from pacekeeper.app.cli import main
-from projects import PACEKEEPER, timed_loop, wait_until
+from projects import PACEKEEPER, timed_loop
 from scripts import paced
 
 SETTINGS = """
@@ -74,32 +75,12 @@ def job_files(project, pattern):
     return sorted(project.store.glob(f"jobs/*/*/{pattern}"))
 
 
-def test_range_goes_out_in_throttled_arrays_that_fit_and_is_measured_once(project, monkeypatch):
+def test_user_comes_back_and_each_commit_is_measured_once(project, slurm, monkeypatch):
     # A module of the project must not stand in for the job's own.
-    preamble = "preamble = 'echo loading; echo 1/0 > submitit.py'"
-    configure(project, "throttle = 2", "gpus = 1", preamble)
-    commits = history(project, 4)
-    monkeypatch.setenv("SBATCH_PARTITION", "nowhere")
-    done = project.collect("HEAD~4..HEAD", *ON)
-
-    assert project.samples_by_commit() == {sha: n + 1 for n, sha in enumerate(commits)}
-    assert sorted(line[:7] for line in done.stdout.splitlines()) == sorted(c[:7] for c in commits)
-    assert {(run.machine.name, run.machine.memory > 0) for run in project.runs()} == {
-        ("alps", True)
-    }
-    scripts = [path.read_text() for path in job_files(project, "*_submission.sh")]
-    assert sum("--array=0-2%2\n" in script for script in scripts) == 1
-    assert sum("--dependency=afterany:" in script for script in scripts) == 1
-    assert job_files(project, "*_submitted.pkl") == []
-    (project.root / "submitit.py").unlink()
-    again = project.collect("HEAD~4..HEAD", *ON)
-    assert "0 to measure, 4 already measured" in again.stderr
-    assert len(job_files(project, "*_submission.sh")) == len(scripts) == 2
-
-
-def test_user_comes_back_and_only_the_cancelled_job_is_submitted_again(project, slurm):
-    configure(project, partition="closed")
+    table = "gpus = 1", "preamble = 'echo loading; echo 1/0 > submitit.py'"
+    configure(project, *table, partition="closed")
     old, new = history(project, 2)
+    monkeypatch.setenv("SBATCH_PARTITION", "nowhere")
     call = ("collect", "HEAD~2..HEAD", *ON, "--no-control", "--no-wait", *COMMAND)
     both = [project.start(*call, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     said = "".join(process.communicate()[1] for process in both)
@@ -110,39 +91,45 @@ def test_user_comes_back_and_only_the_cancelled_job_is_submitted_again(project, 
     slurm.run("scancel", second)
     slurm.run("scontrol", "update", f"JobId={first}", "Partition=debug")
     slurm.wait_for_empty_queue()
-    configure(project)
+    configure(project, *table)
     back = project.collect("HEAD~2..HEAD", *ON)
     assert f"{old[:7]}  Job {second} " in back.stderr
     assert "1 to measure, 1 already measured" in back.stderr
     assert [line[:7] for line in back.stdout.splitlines()] == [new[:7], old[:7]]
-    assert len(project.runs()) == 2
+    assert project.samples_by_commit() == {old: 1, new: 2}
+    machines = [(run.machine.name, run.machine.memory > 0) for run in project.runs()]
+    assert machines == [("alps", True)] * 2
+    assert job_files(project, "*_submitted.pkl") == []
+
+    assert "0 to measure, 2 already measured" in project.collect("HEAD~2..HEAD", *ON).stderr
+    assert len(job_files(project, "*_submission.sh")) == 2
 
 
-@pytest.mark.parametrize("ending", ["was cancelled", "was pre-empted"])
-def test_job_that_slurm_ends_is_reported_and_is_no_failure_of_the_commit(
-    project, slurm, tmp_path, ending
-):
-    configure(project, "exclusive = true", partition="spare")
-    stall = f"os.mkdir({str(tmp_path / 'started')!r}); time.sleep(600)"
-    project.commit({"train.py": timed_loop(before=stall)})
-    call = ("collect", *ON, "--no-control", "--", "srun", "python", "train.py")
-    waiting = project.start(*call, stderr=subprocess.PIPE, text=True)
-    wait_until((tmp_path / "started").exists)
-    if ending == "was cancelled":
-        slurm.run("scancel", *slurm.queue())
-    else:
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("was cancelled", "scancel $SLURM_JOB_ID"),
         # In the grace time only the ranks are signalled, so to the job it looks like a crash.
-        slurm.run("sbatch", "-purgent", "--exclusive", "-o/dev/null", "--wrap=true")
-    assert ending in waiting.communicate()[1]
-    assert (waiting.returncode, project.runs()) == (2, [])
-    assert "1 to measure." in project.run("collect", "--dry-run", *call[1:]).stderr
+        ("was pre-empted", "sbatch -purgent --exclusive -o/dev/null --wrap=true"),
+    ],
+)
+def test_job_that_slurm_ends_is_reported_and_is_no_failure_of_the_commit(project, ending, cause):
+    configure(project, "exclusive = true", partition="spare")
+    project.commit({"train.py": timed_loop(before=f"os.system({cause!r}); time.sleep(600)")})
+    assert ending in project.collect(*ON, command="srun python train.py", status=2).stderr
+    assert project.runs() == []
+    planned = project.collect(*ON, "--dry-run", command="srun python train.py")
+    assert "1 to measure." in planned.stderr
 
 
-def test_like_failures_stop_the_jobs_that_follow(project):
-    configure(project, "throttle = 3")
+def test_range_goes_out_in_throttled_arrays_that_fit_and_like_failures_stop_it(project):
+    configure(project, "throttle = 2")
     for number in range(4):
         project.commit({"train.py": f"import not_installed  # {number}"})
     done = project.collect("HEAD~4..HEAD", *ON, status=2)
+    scripts = [path.read_text() for path in job_files(project, "*_submission.sh")]
+    kinds = [("--array=0-2%2\n" in text, "--dependency=afterany:" in text) for text in scripts]
+    assert sorted(kinds) == [(False, True), (True, False)]
     assert "failed in the same way at 3 commits" in done.stderr
     assert [run.measurement.failure.kind for run in project.runs()] == ["crash"] * 3
 
@@ -182,16 +169,22 @@ def test_values_reach_slurm_as_typed(project, slurm):
     assert script.read_text().replace(script.parent.name, "pacekeeper-NEW") in shown
 
 
-def test_checkout_of_two_nodes_is_on_the_shared_disk_and_then_deleted(project, tmp_path):
-    wrapper = f"env SAMPLES=3 {shlex.quote(sys.executable)}"
+def test_bisect_of_ranks_on_two_nodes_takes_one_allocation_and_the_shared_disk(project, tmp_path):
+    wrapper = f"env STEP=0.02 {shlex.quote(sys.executable)}"
     configure(project, "nodes = 2", "tasks_per_node = 1", f"job_python = {json.dumps(wrapper)}")
     note = f"open({str(tmp_path)!r} + '/on-' + os.environ['SLURMD_NODENAME'], 'w').write(__file__)"
-    project.commit({"train.py": timed_loop(samples="int(os.environ['SAMPLES'])", before=note)})
-    project.collect(*ON, command="srun python train.py")
+    step = "float(os.environ['STEP'])"
+    good = project.commit({"train.py": paced(step, before=note)})
+    bad = project.commit({"train.py": paced(f"{step} * (1 + rank)", before=RANK)})
+    done = project.run(
+        "bisect", good, bad, *ON, "--json", "--steps=5", "--", "srun python train.py"
+    )
+    assert json.loads(done.stdout)["commit"] == bad
+    assert {len(run.measurement.ranks) for run in project.runs()} == {2}
     (script,) = {(tmp_path / f"on-{node}").read_text() for node in ("node1", "node2")}
     assert script.startswith(str(project.store))
     assert job_files(project, "job-*") == []
-    assert len(project.only_run().measurement.ranks) == 2
+    assert len(job_files(project, "*_submission.sh")) == 1
 
 
 def test_compare_outlives_its_caller_and_gives_the_usual_answer(project, slurm):
@@ -221,13 +214,6 @@ def test_compare_does_not_measure_a_working_tree_that_changed_in_the_queue(proje
     done = project.run("compare", "HEAD", *ON, *COMMAND, status=2)
     assert "changed while the job was queued" in done.stderr
     assert project.runs() == []
-
-
-def test_bisect_takes_one_allocation(project):
-    commits = [project.commit({"train.py": paced(seconds)}) for seconds in ("0.02", "0.03")]
-    done = project.run("bisect", commits[0], "HEAD", *ON, "--json", *COMMAND)
-    assert json.loads(done.stdout)["commit"] == commits[1]
-    assert len(job_files(project, "*_submission.sh")) == 1
 
 
 def test_record_inside_a_batch_script_of_ones_own(project, slurm):
