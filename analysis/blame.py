@@ -84,7 +84,7 @@ def _commit_convicted(evidence: Evidence) -> str | None:
         return "the commits differ when measured in turns"
     followed = evidence.witnesses.followed
     if followed is not None and followed <= LITTLE:
-        return "both levels were measured in the same period"
+        return "commits on both sides were measured at about the same time, and still differ"
     return None
 
 

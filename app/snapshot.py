@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pacekeeper import config
 from pacekeeper.analysis.causes.pairing import compare_stored, is_comparable
-from pacekeeper.analysis.changes import DEFAULT_THRESHOLD, TRAINING
+from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
 from pacekeeper.analysis.comparison import Comparison
 from pacekeeper.analysis.cost import Cost, cost_of
 from pacekeeper.analysis.machine.report import MachineReport, report_on
@@ -40,7 +40,6 @@ from pacekeeper.storage.series import Series
 LABEL_FILE = "label.txt"
 # The commits whose runs are kept, and the reports.
 _REMEMBERED = 32
-_SPEEDS = (*TRAINING, "minibatch_time")
 
 
 class Snapshot:
@@ -145,14 +144,9 @@ class Snapshot:
         return self.report(comparisons[0]) if comparisons else None
 
     def compare(self, base: Sequence[Run], head: Sequence[Run]) -> list[Comparison]:
-        """Of the training runs among them. An import may hold a zero, which has no ratio."""
-
-        def is_usable(run: Run) -> bool:
-            speeds = (r for r in run.measurement.results if r.metric in _SPEEDS)
-            return is_comparable(run) and all(result.value > 0 for result in speeds)
-
+        """Of the training runs among them."""
         return compare_stored(
-            [*filter(is_usable, base)], [*filter(is_usable, head)], self.threshold
+            [*filter(is_comparable, base)], [*filter(is_comparable, head)], self.threshold
         )
 
     def latest_shared(self, machine: str, other: str) -> str | None:

@@ -38,11 +38,12 @@ def describe_run(run: Run) -> str:
     if run.kind == "standard":
         return counted(len(found.results), "figure")
     results = {result.metric: result for result in found.results}
-    return ", ".join(
+    figures = ", ".join(
         form.format(quantity(results[metric].value, results[metric].unit))
         for metric, form in _RUN_FIGURES.items()
         if metric in results
     )
+    return f"{figures}, on {len(found.ranks):,} ranks" if found.ranks else figures
 
 
 def describe_size(change: "Change") -> str:

@@ -43,6 +43,10 @@ or keep your batch script, and put `record` inside it:
     pacekeeper record -- srun python train.py
 
 See docs/slurm.md."""
+_NO_TORCH = (
+    "Activate your project's environment, or name its interpreter: in the command, or as `python` "
+    "in pacekeeper.toml."
+)
 # What sbatch and LSF's bsub answer.
 _SUBMITTED = re.compile(r"Submitted batch job \d+|Job <\d+> is submitted")
 
@@ -66,7 +70,9 @@ def failure_of(ended: Exit, timeout: float) -> Failure | None:
 
 
 def explained(failure: Failure) -> Failure:
-    """With the better reason for a lack of steps, where the output shows one."""
+    """With a better reason, where the output shows one."""
+    if failure.message.endswith("No module named 'torch'"):
+        return Failure(failure.kind, f"{failure.message}\n{_NO_TORCH}", failure.output)
     submitted = failure.kind == "no steps" and _SUBMITTED.search(failure.output)
     if not submitted:
         return failure

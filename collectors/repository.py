@@ -69,7 +69,8 @@ class Repository:
         count = self.ask("rev-list", "--count", "--first-parent", "HEAD")
         raise PacekeeperError(
             f"{revision} is not a commit in {self.root}. Check the name, or run `git fetch`. "
-            f"HEAD's first-parent line goes back to HEAD~{int(count) - 1}."
+            f"HEAD's first-parent line goes back to HEAD~{int(count) - 1}"
+            + (f", so its longest range is HEAD~{int(count) - 1}..HEAD." if int(count) > 1 else ".")
         )
 
     def commits(self, spec: str) -> list[Commit]:

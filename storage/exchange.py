@@ -58,7 +58,16 @@ def remote_named(text: str | None, root: Path) -> Remote:
     path = start / os.path.expanduser(text)
     # `push origin` or `push s3:bucket` must not quietly make a folder of that name.
     if not os.path.isdir(path) and ("/" not in text or ":" in text.partition("/")[0]):
-        raise PacekeeperError(f"There is no remote {shown(text)}. Give {_FORMS}.")
+        raise PacekeeperError(
+            f"{shown(text)} names no place for results. Leave it out to use the configured one or "
+            f"origin's data branch, or give {_FORMS}."
+        )
+    is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
+    if is_bare or ((path / ".git").exists() and not Journal(path).folder.is_dir()):
+        raise PacekeeperError(
+            f"{path} is a git repository, and no folder of results. For a data branch, make it "
+            "this clone's origin and leave the name out; for a clone's store, add /.pacekeeper."
+        )
     return Folder(path.resolve())
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pacekeeper.analysis.changes import TRAINING
 from pacekeeper.analysis.comparison import Comparison, compare_launches
 from pacekeeper.run import Run
 
@@ -12,6 +13,10 @@ def is_comparable(run: Run) -> bool:
     """A training run that worked, and whose code was its commit's."""
     timed = [result for result in run.measurement.results if result.metric == "step_time"]
     if run.kind != "project" or run.measurement.failure or len(timed) != 1:
+        return False
+    # An import may hold a zero, which has no ratio.
+    speeds = (*TRAINING, "minibatch_time")
+    if any(result.value <= 0 for result in run.measurement.results if result.metric in speeds):
         return False
     # Runs that were made in turns are out of the series too, but only a recording can be dirty.
     return run.in_series or "mode" not in timed[0].params

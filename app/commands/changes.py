@@ -1,10 +1,12 @@
 """`pacekeeper changes`"""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
+from pacekeeper.analysis.noise import blinding_noise
 from pacekeeper.app import options, wording
 from pacekeeper.app.overview import Finding, Overview, read_overview
 from pacekeeper.app.terminal import print_json, progress, say
@@ -43,18 +45,32 @@ def show(overview: Overview, store: Path) -> None:
         say("\n  ".join([wording.headline(finding), *wording.details(finding)]))
     if not overview.run_count:
         say(f"{store} has no runs. Start with: pacekeeper collect main~20..main -- python train.py")
+        say("Or `pacekeeper pull` your team's results, or name another store with --store.")
     elif not overview.findings:
         measured = counted(len(overview.measured), "measured commit")
         say(f"No changes in the {measured} of {overview.branch}.")
         if others := [branch for branch in overview.branches if branch != overview.branch]:
             say(f"With --branch, the store also has: {', '.join(others)}.")
-    for line in _notices(overview):
+    for line in (*_too_noisy(overview), *_notices(overview)):
         say(line)
     if failed := overview.failures:
         say(
             f"{counted(len(failed), 'run')} failed, the latest at {(failed[0].sha or '')[:7]}. "
-            "See: pacekeeper sql \"SELECT commit_sha, message FROM runs WHERE status = 'failed'\""
+            "This lists every failure, made good or not:\n  pacekeeper sql "
+            "\"SELECT commit_sha, probe, message FROM runs WHERE status = 'failed'\""
         )
+
+
+def _too_noisy(overview: Overview) -> Iterator[str]:
+    """Silence must not pass for good news where even a large change would be missed."""
+    flagged = {(f.change.series.probe, f.change.series.machine) for f in overview.findings}
+    for series in overview.series:
+        if (series.probe, series.machine) not in flagged and (noise := blinding_noise(series)):
+            yield (
+                f"{series.probe} on {series.machine} varies by {noise:.0%} from one commit to the "
+                "next, which can hide even a large change. `collect --repeat 3` steadies it, and "
+                "`compare` settles two commits."
+            )
 
 
 def _notices(overview: Overview) -> list[str]:

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--read-only",
         action=argparse.BooleanOptionalAction,
-        help="switch triage off (default: off on loopback, on at any other address)",
+        help="allow no marks to be set (default: read-only at any address but loopback)",
     )
     parser.add_argument(
         "--allow-host",

@@ -9,11 +9,13 @@ from pacekeeper.analysis.causes.pairing import compare_stored, is_comparable
 from pacekeeper.analysis.changes import DEFAULT_THRESHOLD
 from pacekeeper.app import comparison_report, options
 from pacekeeper.app.report.traces import report_on_traces
+from pacekeeper.app.terminal import progress
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import repository_root, store_folder
 from pacekeeper.run import Run
-from pacekeeper.storage.journal import Journal
+from pacekeeper.storage import queries, run_query
+from pacekeeper.storage.database import Database
 
 _TRACE_ENDINGS = (".json", ".gz")
 
@@ -49,18 +51,23 @@ def run(args: argparse.Namespace) -> int:
         report = report_on_traces(Path(args.base), Path(args.head), args.threshold)
         return comparison_report.show_reports([report], args)
 
-    journal = Journal(store_folder(args.store, here))
+    database = Database(store_folder(args.store, here))
     base, head = (
-        _runs(journal, repository, revision, machine, args.probe)
+        _runs(database, repository, revision, machine, args.probe)
         for revision, machine in _sides(args)
     )
+    for problem in database.problems:
+        progress(problem)
     comparisons = compare_stored(base, head, args.threshold)
     if not comparisons:
         raise PacekeeperError(
             f"The two sides share no probe: the base has {_listed(run.probe for run in base)}, "
             f"the head {_listed(run.probe for run in head)}. Collect one probe at both."
         )
-    return comparison_report.show(comparisons, repository, args)
+    status = comparison_report.show(comparisons, repository, args)
+    if len(args.machine) < 2 and any(each.verdict == "unsure" for each in comparisons):
+        progress("Stored runs leave it open. `pacekeeper compare` measures until it is sure.")
+    return status
 
 
 def _is_trace(word: str | None, repository: Repository | None) -> bool:
@@ -88,21 +95,22 @@ def _sides(args: argparse.Namespace) -> list[tuple[str, str | None]]:
 
 
 def _runs(
-    journal: Journal,
+    database: Database,
     repository: Repository | None,
     revision: str,
     machine: str | None,
     probes: list[str],
 ) -> list[Run]:
-    sha = _commit(journal, repository, revision)
-    stored = journal.runs_at(sha)
+    sha = _commit(database, repository, revision)
+    with database.reading() as connection:
+        stored = run_query.runs_at(connection, sha)
     runs = list(filter(is_comparable, stored))
     if not runs:
         failed = any(run.measurement.failure for run in stored)
         raise PacekeeperError(
             f"{revision} ({sha[:7]}) has {'only failed' if failed else 'no'} training runs in "
-            f"{journal.store}. Measure it with `pacekeeper collect {revision}`, or both sides "
-            "with `pacekeeper compare`."
+            f"{database.journal.store}. Measure it with `pacekeeper collect {revision}`, or both "
+            "sides with `pacekeeper compare`."
         )
     if machine and machine not in (machines := {run.machine.name for run in runs}):
         raise PacekeeperError(
@@ -117,17 +125,20 @@ def _runs(
     return [run for run in runs if not probes or run.probe in probes]
 
 
-def _commit(journal: Journal, repository: Repository | None, revision: str) -> str:
+def _commit(database: Database, repository: Repository | None, revision: str) -> str:
     """A commit that the clone lacks, or has lost, may still be in the store."""
-    if not (repository and repository.find(revision)) and re.fullmatch("[0-9a-f]{4,64}", revision):
-        names = [n for n in journal.names() if n.startswith(f"{revision[:2]}/{revision[:12]}")]
-        shas = {run.commit.sha for name in names for run in journal.read(name).runs if run.commit}
-        if len(shas := {sha for sha in shas if sha.startswith(revision)}) == 1:
-            return shas.pop()
+    if not (repository and repository.find(revision)):
+        with database.reading() as connection:
+            known = queries.commits(connection)
+        if revision in known:
+            return revision
+        shas = [sha for sha in known if sha.startswith(revision)]
+        if len(shas) == 1 and re.fullmatch("~?[0-9a-f]{4,64}", revision):
+            return shas[0]
     if repository is None:
         raise PacekeeperError(
-            f"{revision} is no file, and no commit in {journal.store}. Outside a git repository, "
-            "name a commit by its hash."
+            f"{revision} is no file, and no commit in {database.journal.store}. Outside a git "
+            "repository, name a commit by its hash."
         )
     return repository.resolve(revision)
 

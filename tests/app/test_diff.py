@@ -113,3 +113,12 @@ def test_two_traces_need_no_repository(tmp_path):
     assert report["ratio"] == pytest.approx(2)
     assert report["causes"][0]["kind"] == "data loading"
     assert report["causes"][0]["seconds"] == pytest.approx(1100e-6)
+
+
+def test_imported_runs_are_compared_too_and_a_zero_is_no_speed(project):
+    rows = [f"{label},bench,step_time,{ms},ms" for label, ms in (("v1", 10), ("v2", 20), ("v3", 0))]
+    project.write({"old.csv": "\n".join(["commit,probe,metric,value,unit", *rows])})
+    project.run("import", "old.csv")
+    (report,) = json.loads(project.run("diff", "v1", "v2", "--json", status=1).stdout)
+    assert (report["probe"], report["ratio"]) == ("bench", pytest.approx(2))
+    assert "no training runs" in project.run("diff", "v1", "v3", status=2).stderr

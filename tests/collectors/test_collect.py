@@ -273,3 +273,9 @@ def test_order_covers_the_range_coarsely_first(count):
     order = spread_out(list(range(count)))
     assert sorted(order) == list(range(count))
     assert count != 20 or order[:5] == [0, 19, 9, 4, 14]
+
+
+def test_interpreter_without_torch_gets_advice_on_choosing_another(project):
+    project.commit({"train.py": "import torch"})
+    done = project.collect(command="python -S train.py", status=2)
+    assert "as `python` in pacekeeper.toml" in done.stdout + done.stderr

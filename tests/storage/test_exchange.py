@@ -244,3 +244,10 @@ def test_configured_folder_is_relative_to_the_repository(tmp_path, monkeypatch):
     monkeypatch.chdir(project.root / "deep")
     assert str(remote_named(None, project.root)) == str(tmp_path / "shared")
     assert str(remote_named("../shared", project.root)) == str(project.root / "shared")
+
+
+def test_git_repository_is_not_taken_for_a_folder_of_results(project, tmp_path):
+    project.git("init", "-q", "--bare", tmp_path / "copy.git")
+    for path in (tmp_path / "copy.git", project.root):
+        with pytest.raises(PacekeeperError, match="is a git repository"):
+            remote_named(str(path), project.root)

@@ -170,7 +170,7 @@ def _differences(differences: Sequence[str], key: str) -> None:
         table = Table("differences", ("Base → head",), [[each] for each in differences])
         controls.table(title, table, _SHOWN_DIFFERENCES, key)
     else:
-        nothing = "Nothing: the same hardware, software, settings and workload."
+        nothing = "Nothing that was recorded of the hardware, software, settings or workload."
         controls.html(tag("h3", title), tag("p.quiet", nothing))
 
 
