@@ -104,7 +104,8 @@ class Deaths:
         if first.error or first.error is None:
             return _died(first)
         behind = steps.get(first.rank, 0) < max(steps.values(), default=0)
-        if not (dead or behind or lives[-1].ended == math.inf):
+        cut_short = any(life.error is None or life.ended == math.inf for life in lives)
+        if not (dead or behind or cut_short):
             return None
         cause = f" {launch.message}" if launch else ""
         when = f"after step {steps[first.rank] + 1}" if first.rank in steps else "before any step"

@@ -1,7 +1,9 @@
 import os
+import shutil
 import signal
 import subprocess
 
+from pacekeeper.app.cli import main
 from projects import Project, timed_loop, wait_until
 
 RECORD = ("record", "--", "python", "train.py")
@@ -72,3 +74,14 @@ def test_untracked_script_is_not_taken_for_the_commits(project):
     project.write({"train.py": timed_loop(steps=10)})
     project.run(*RECORD)
     assert not project.only_run().in_series
+
+
+def test_full_disk_is_named_before_the_launch(project, monkeypatch, capsys):
+    copy = shutil.copyfile
+    monkeypatch.setattr(shutil, "copyfile", lambda source, _: copy(source, "/dev/full"))
+    monkeypatch.chdir(project.root)
+    assert main(["record", "--", "true"]) == 2
+    said = capsys.readouterr().err
+    assert str(project.store) in said
+    assert "No space left on device" in said
+    assert not list(project.store.glob(".recording-*"))

@@ -47,14 +47,6 @@ def test_slowdown_of_main_is_not_the_pull_requests_and_nothing_is_said(lab):
     assert "is the same" in done.summary
 
 
-def test_failed_probe_fails_the_check_and_its_output_is_quoted(lab):
-    branch_off(lab, paced(), "raise SystemExit('```\\n@all ![](x)')")
-    done = lab.job("pull_request", lab.pull_request(), status=2)
-    assert [level for level, *_ in done.commands] == ["error"]
-    (comment,) = lab.github.comments
-    assert "\n    | @all ![](x)" in comment["body"]
-
-
 def test_pull_request_that_mends_the_base_passes_and_its_comment_follows(lab):
     comment = lab.github.add_comment(7, "<!-- pacekeeper -->\n`train` failed", BOT)
     branch_off(lab, "raise SystemExit('broken')", paced())
@@ -96,12 +88,12 @@ def run_of_fork(head):
     return {"workflow_run": run | {"head_repository": fork, "pull_requests": []}}
 
 
-def test_forks_results_reach_the_comment_through_the_second_workflow(lab):
-    branch_off(lab, paced(), "raise SystemExit('no data')")
+def test_forks_failed_probe_fails_the_check_and_is_quoted_by_the_second_workflow(lab):
+    branch_off(lab, paced(), "raise SystemExit('```\\n@all ![](x)')")
     payload, github = lab.pull_request(owner="visitor"), lab.github
     done = lab.job("pull_request", payload, status=2, GITHUB_TOKEN=READ_ONLY_TOKEN)
     results = Path(done.outputs["results"])
-    assert not github.requests
+    assert ([level for level, *_ in done.commands], github.requests) == (["error"], [])
     assert not any(part.startswith(".") for part in results.relative_to(lab.folder).parts)
 
     github.add_artifact(5, "pacekeeper-results", b"of an earlier attempt")
@@ -110,7 +102,7 @@ def test_forks_results_reach_the_comment_through_the_second_workflow(lab):
     lab.job("workflow_run", run_of_fork(payload["pull_request"]["head"]["sha"]))
     (comment,) = github.comments
     assert (comment["issue"], comment["user"]) == (7, BOT)
-    assert "| no data" in comment["body"]
+    assert "\n    | @all ![](x)" in comment["body"]
     assert "actions/runs/5" in comment["body"]
     assert "Authorization" not in github.download_headers[0]
 

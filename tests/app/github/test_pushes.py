@@ -11,6 +11,7 @@ from pacekeeper.app.github.job import Job
 from pacekeeper.collectors.collect import Collector
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.storage.journal import Journal
+from pacekeeper.storage.remotes import branch
 from projects import NASTY_SUBJECT, Project
 from scripts import paced
 
@@ -31,10 +32,8 @@ def test_pushes_dropped_jobs_force_pushes_and_the_schedule_leave_no_gap(lab):
     lab.git("commit", "-q", "--amend", "--allow-empty", "-m", "Amended")
     amended = lab.git("rev-parse", "HEAD")
     lab.job("push", lab.push(before=latest, commits=[amended]))
-    assert lab.saved_commits()[2:] == [amended, dropped]
-
-    lab.job("schedule", {})
-    assert lab.saved_commits()[4:] == [old]
+    assert lab.job("schedule", {}).summary.startswith("Stored 1 run ")
+    assert lab.saved_commits()[2:] == [amended, dropped, old]
     assert not lab.github.requests
 
 
@@ -98,7 +97,8 @@ def test_broken_tip_keeps_failing_and_its_output_gives_no_command(lab):
     assert lab.saved_commits() == [broken, broken]
 
 
-def test_nothing_is_measured_where_nothing_could_be_saved(lab, tmp_path):
+def test_nothing_is_measured_where_nothing_could_be_saved(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(branch, "_MOST_REFUSALS", 1)
     lab.commit({"train.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})
     done = lab.job("push", lab.push(), status=2, GITHUB_TOKEN=READ_ONLY_TOKEN)
     assert "contents: write" in done.commands[0][2]

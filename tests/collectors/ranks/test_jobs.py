@@ -9,6 +9,7 @@ from jobs import RANK, ddp, side_by_side
 
 from cluster import Inside, Network, Slurm
 from pacekeeper.app.cli import main
+from pacekeeper.collectors.in_turns import InTurns
 from pacekeeper.collectors.ranks import deaths, parts, stuck
 from projects import PACEKEEPER, figures, is_gone, timed_loop, wait_until
 from scripts import paced
@@ -65,9 +66,13 @@ def test_ddp_under_torchrun_names_the_rank_that_the_other_waits_for(project):
 
 
 def test_record_on_each_node_makes_one_failed_run_that_names_the_killed_rank(project):
-    join = f"{RANK}\nimport torch\ntorch.distributed.init_process_group('gloo')"
-    body = f"if rank == 1 and step == 9: {KILL}\ntorch.distributed.all_reduce(torch.ones(1))"
-    project.commit({"train.py": timed_loop(before=join, body=body)})
+    # Ranks that meet after their first step have no waits timed, which saves importing dynamo.
+    body = f"""
+        if step == 2: torch.distributed.init_process_group('gloo')
+        if step == 9 and rank: {KILL}
+        if step > 2: torch.distributed.all_reduce(torch.ones(1))
+    """
+    project.commit({"train.py": timed_loop(before=f"{RANK}\nimport torch", body=body)})
     with Network() as network:
         place = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
         nodes = [
@@ -132,7 +137,8 @@ def test_job_that_is_told_to_stop_keeps_its_steps_in_one_run(project):
     assert (found.failure, len(found.ranks), leftovers(project)) == (None, 2, [])
 
 
-def test_compare_launches_jobs_one_after_the_other(project, call, capsys):
+def test_compare_launches_jobs_one_after_the_other(project, call, capsys, monkeypatch):
+    monkeypatch.setattr(InTurns, "pairs_at_once", lambda *_: 1)
     project.commit({"train.py": UNEVEN})
     project.commit({"train.py": UNEVEN.replace("(1 + rank)", "(1 + 3 * rank)")})
     assert call("compare", "HEAD~", "HEAD", "--steps", "10", "--", side_by_side(2)) == 1
@@ -162,8 +168,13 @@ def test_record_in_each_task_of_srun_makes_one_run(project, slurm):
     assert not leftovers(project)
 
 
-def test_task_that_leaves_early_is_named(project, slurm):
-    project.commit({"train.py": dying("sys.exit(3)")})
+def test_task_that_leaves_while_the_other_is_starting_is_named(project, slurm):
+    before = f"""
+        {RANK}
+        if rank == 0: open('starting', 'w'); time.sleep(600)
+        while not os.path.exists('starting'): time.sleep(0.01)
+    """
+    project.commit({"train.py": timed_loop(before=before, body="if step == 3: sys.exit(3)")})
     Inside(project, slurm).collect(command="srun -N2 python train.py", status=2)
     assert project.only_run().measurement.failure.message.startswith("Rank 1 of 2 on node2 left")
 
