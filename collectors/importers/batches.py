@@ -32,6 +32,8 @@ class Context:
     # What the store holds already, with what this import has added.
     run_ids: set[str]
     keys: list[Integers]
+    # Of the stored runs that no table gave, by which their rows in an export are known.
+    starts: list[tuple[str, str, str, int]]
 
 
 class SeriesName(NamedTuple):

@@ -20,6 +20,7 @@ from pacekeeper.storage.database import Database
 from pacekeeper.storage.import_queries import ImportSummary
 from pacekeeper.storage.imports import NO_COMMIT, Import, Order, Retraction
 from pacekeeper.storage.loading import without_collecting
+from pacekeeper.storage.sheets import starts
 from pacekeeper.units import counted
 
 _RUNS_IN_AN_ENTRY = 10_000
@@ -42,10 +43,13 @@ class Importer:
         with database.reading() as connection:
             stored = queries.commits(connection)
             run_ids, keys = import_queries.run_ids(connection), import_queries.keys(connection)
+            started = starts(connection)
         self.problems = database.problems
         commits = Commits(folder, stored, clean)
         commit = commits.typed(options.commit) if options.commit else ""
-        self._context = Context(options, commits, clean, datetime.now(UTC), commit, run_ids, [keys])
+        self._context = Context(
+            options, commits, clean, datetime.now(UTC), commit, run_ids, [keys], started
+        )
 
     def take(self, paths: Sequence[Path]) -> Iterator[Outcome]:
         """Each file is stored, whole or not at all, before its outcome is yielded."""

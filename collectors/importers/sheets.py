@@ -1,10 +1,11 @@
 """Make runs out of a table's figures. Each figure is known by a key, so a table may grow anyhow."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pacekeeper.collectors.importers.batches import (
     UNNAMED_MACHINE,
@@ -40,7 +41,7 @@ _NOTHING = Measurement()
 def batch_of(figures: Figures, file: str, context: Context, account: Account) -> Batch:
     table = _Table(figures, file, context, account)
     known = np.concatenate(context.keys)
-    new = np.flatnonzero(~np.isin(table.keys, known))
+    new = np.flatnonzero(~np.isin(table.keys, known) & ~table.started_as(context.starts))
     context.keys.append(table.keys[new])
     return Batch(
         run_count=int(table.runs.max()) + 1,
@@ -122,6 +123,15 @@ class _Table:
                 subject = self._file if time == NO_TIME else f"{date:%Y-%m-%d %H:%M}"
             commits.append(context.commits.commit(sha, subject, date))
         return commits
+
+    def started_as(self, starts: Sequence[tuple[str, str, str, int]]) -> NDArray[np.bool_]:
+        """Which figures are of one of these runs."""
+        times, known = self._figures.times, set(starts)
+        found = np.isin(times, np.array([time for *_, time in starts], np.int64))
+        for row in np.flatnonzero(found).tolist():
+            sha = self.shas[row] if self._figures.commits[row] else ""
+            found[row] = (*self._owners[row], sha, int(times[row])) in known
+        return found
 
     def last_values(self) -> dict[SeriesName, float]:
         rows = np.zeros(int(self.lines.max()) + 1, np.int64)

@@ -47,7 +47,7 @@ class CommitAxis:
         ticks = {x: self.shas[x][:7] for x in range(len(self.shas) - 1, -1, -step)}
         # An imported history names its own commits, and this goes into an expression.
         texts = {
-            x: "".join(c for c in text if c.isalnum() or c in ".-") for x, text in ticks.items()
+            x: "".join(c for c in text if c.isalnum() or c in ".-~") for x, text in ticks.items()
         }
         axis = {
             "title": None,

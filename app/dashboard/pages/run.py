@@ -50,7 +50,8 @@ def draw(visit: Visit) -> None:
         controls.html(title, tag("pre.command", command))
     if run.kind == "project" and not found.failure and (found.profile or not _is_imported(run)):
         _profile(run)
-    controls.table("Environment", run_details.environment(run))
+    if (environment := run_details.environment(run)).rows:
+        controls.table("Environment", environment)
     if (packages := run_details.packages(run)).rows:
         controls.titled(tag("h3", "Packages"), packages.name, packages.csv)
         controls.html(folded(counted(len(packages.rows), "package"), packages.html()))

@@ -39,7 +39,7 @@ def draw(visit: Visit) -> None:
         return [series for series in snapshot.families[family] if series.machine in machines]
 
     own = panels.panels_of(on_machines(name), controls.asked("metric"))
-    copies = panels.copies_in_order(snapshot)
+    copies = panels.copies_in_order(snapshot, snapshot.families[name][0].probe)
     copy = next((c for c in (controls.asked("copy"), *copies) if c in copies), None)
     copied = panels.panels_of(on_machines(copy)) if copy and name not in copies else []
     lines = [series for panel in (*own, *copied) for series in panel.lines]

@@ -51,7 +51,8 @@ def card(snapshot: Snapshot, links: Links, finding: Finding, brief: bool = False
     """A brief one stands above its own diff, which names the causes."""
     change, series = finding.change, finding.change.series
     when = f"after creeping from {change.start.sha[:7]} to " if change.start else "since "
-    since = when, labels.commit(snapshot, finding.commit.sha, f'"{finding.commit.subject}"')
+    subject = finding.commit.subject
+    since = when, labels.commit(snapshot, finding.commit.sha, subject and f'"{subject}"')
     facts = [
         labels.machine(snapshot, series.machine),
         tag("span", wording.describe_levels(change)),

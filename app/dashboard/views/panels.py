@@ -58,8 +58,8 @@ def probes_in_order(snapshot: Snapshot) -> list[str]:
     return sorted(snapshot.families, key=rank)
 
 
-def copies_in_order(snapshot: Snapshot) -> list[str]:
-    """The one with the most points first, and among equals the usual one."""
+def copies_in_order(snapshot: Snapshot, probe: str = "") -> list[str]:
+    """The machines' and `probe`'s own: that with the most points first, then the usual one."""
 
     def rank(name: str) -> tuple[object, ...]:
         series = snapshot.families[name][0]
@@ -69,6 +69,7 @@ def copies_in_order(snapshot: Snapshot) -> list[str]:
     names = (
         name
         for name, family in snapshot.families.items()
+        if family[0].kind == "standard" or family[0].probe in ("memcpy", probe)
         if family[0].metric == "bandwidth" and all("bandwidth" in s.metric for s in family)
     )
     return sorted(names, key=rank)

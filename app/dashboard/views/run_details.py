@@ -48,7 +48,9 @@ def lines(profile: Profile) -> Table:
         for line in sorted(profile.lines, key=lambda line: line.seconds, reverse=True)
         if line.seconds > 0
     ]
-    return Table("lines", ("Line", "Code", "Host's time", "Of the step"), rows)
+    # An imported trace knows no line, and has the whole step elsewhere.
+    is_placed = any(line.file for line in profile.lines)
+    return Table("lines", ("Line", "Code", "Host's time", "Of the step"), rows if is_placed else [])
 
 
 def operators(profile: Profile) -> Table:

@@ -15,6 +15,7 @@ from pacekeeper.collectors.importers.figures import (
     Integers,
     constant,
     groups,
+    repeats,
     zipped,
 )
 from pacekeeper.collectors.importers.reading import Account, NoTimings, Options
@@ -74,13 +75,8 @@ def figures_in(grid: Grid, options: Options, account: Account) -> Figures:
     unused = [name for name, c in grid.columns.items() if name not in used and any(c.values)]
     _check_repeats(grid, figures, rows, unused, options)
     _tell(figures, roles, values, unused, account)
-    if "commit" not in roles and (step := next(filter(counts_steps, unused), None)):
-        account.note(
-            f"Rows that differ in {step} count as repeats, and the point is their median."
-            if options.commit or options.commit_in_path
-            else f"It has a column {step}, yet each date gets a place of its own. If the rows are "
-            "the steps of one run, undo this and give --commit."
-        )
+    if step := next(filter(counts_steps, unused), None):
+        _tell_of_steps(figures, step, options, account)
     return figures
 
 
@@ -208,6 +204,19 @@ def _check_repeats(
             f"{lines(np.arange(len(points)) != first[points])} are of one series, and no commit or "
             "date tells them apart. Give --commit-column or --date-column for a history, or "
             "--commit for repeats."
+        )
+
+
+def _tell_of_steps(figures: Figures, step: str, options: Options, account: Account) -> None:
+    owners = figures.probes, figures.machines, figures.series, figures.commits
+    if not repeats(*(column.codes for column in owners)).any():
+        return
+    if any(figures.commits.values) or options.commit or options.commit_in_path:
+        account.note(f"Rows that differ in {step} count as repeats, and the point is their median.")
+    else:
+        account.note(
+            f"It has a column {step}, yet each date gets a place of its own. If the rows are the "
+            "steps of one run, undo this and give --commit."
         )
 
 

@@ -164,7 +164,7 @@ class _Reader:
         name = columns.metric_named(shown, unit)
         if metric and among_several:
             name = f"{name} {columns.metric_named(column, unit)}"
-        elif metric and name not in METRICS and not split_unit(metric)[1]:
+        elif metric and name not in METRICS and not _loses_its_unit(metric):
             name = metric
         lacks_unit = not unit and (METRICS[name].unit if name in METRICS else not direction)
         try:
@@ -174,6 +174,12 @@ class _Reader:
             pass
         self._unclear[_NO_UNIT if lacks_unit else _NO_DIRECTION][shown] = None
         return None
+
+
+def _loses_its_unit(metric: str) -> bool:
+    """ "load (ms)" does, and "rate (ops/s)", as an export has it, does not."""
+    unit = split_unit(metric)[1]
+    return bool(unit and not ("/" in unit and metric.endswith(f"({unit_of(unit).base})")))
 
 
 def _scaled(numbers: NDArray[np.float64], factors: NDArray[np.float64]) -> NDArray[np.float64]:

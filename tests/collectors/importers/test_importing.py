@@ -235,3 +235,9 @@ def test_a_longer_run_is_no_regression_but_a_tables_training_time_is(desk):
         table += f"abc123{number},{seconds}\n"
     desk.take(table)
     assert [change["metric"] for change in desk.changes()] == ["training_time"]
+
+
+def test_an_export_adds_nothing_to_the_store_that_it_came_from(desk):
+    desk.take("iter 5: loss 4.4, time 982.31ms\n", name="job.out")
+    desk.run("export", "-o", "all.csv")
+    assert "Nothing new" in desk.run("import", "all.csv")
