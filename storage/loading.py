@@ -1,7 +1,6 @@
 """Bring the database up to the journal."""
 
 import contextlib
-import gc
 import io
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 import duckdb
 import msgspec
 
+from pacekeeper.garbage import gc_paused
 from pacekeeper.storage.journal import IMPORTS, RETRACTIONS, Entry, Journal, UnreadableEntry
 from pacekeeper.storage.rows import rows_of
 
@@ -71,7 +71,7 @@ def catch_up(
         # Another import may hold the same runs, which must then stay. So all are read again.
         loaded = {name for name in loaded if not name.startswith(f"{IMPORTS}/")}
         loader.forget(f"{IMPORTS}/")
-    with without_collecting():
+    with gc_paused():
         loader.load(retractions)
         loader.load(sorted(present - loaded - set(retractions)))
     return list(loader.problems.values())
@@ -86,18 +86,6 @@ def _can_read(journal: Journal, name: str) -> bool:
 
 def _longest_line(lines: bytes) -> int:
     return max(map(len, io.BytesIO(lines)))
-
-
-@contextlib.contextmanager
-def without_collecting() -> Iterator[None]:
-    """For making millions of objects and no cycle, which would be scanned again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class _Loader:

@@ -6,9 +6,10 @@ from pacekeeper.analysis.causes.sides import Side
 from pacekeeper.analysis.differences import environment_differences, machine_differences
 from pacekeeper.analysis.verdicts import GPU_SPREAD, HOST_SPREAD, from_launches, judge
 from pacekeeper.app.report.building import Party, Report, explained
-from pacekeeper.collectors.traces.events import read_trace, without_collection
+from pacekeeper.collectors.traces.events import read_trace
 from pacekeeper.collectors.traces.summary import summarise_trace
 from pacekeeper.collectors.traces.timeline import Timeline
+from pacekeeper.garbage import gc_paused
 from pacekeeper.run import Environment, Machine
 from pacekeeper.units import counted
 
@@ -51,7 +52,7 @@ def report_on_traces(base_path: Path, head_path: Path, threshold: float) -> Repo
 
 def read_side(path: Path) -> tuple[Side, list[str]]:
     """With notes on what the trace lacks."""
-    with without_collection():
+    with gc_paused():
         trace = read_trace(path)
         timeline = Timeline(trace)
         profile = summarise_trace(trace, timeline)

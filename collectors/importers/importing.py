@@ -15,11 +15,11 @@ from pacekeeper.collectors.importers.files import Reading, read_paths
 from pacekeeper.collectors.importers.reading import Account, Found, Options
 from pacekeeper.collectors.runs import Cleaner
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.garbage import gc_paused
 from pacekeeper.storage import import_queries, queries
 from pacekeeper.storage.database import Database
 from pacekeeper.storage.import_queries import ImportSummary
 from pacekeeper.storage.imports import NO_COMMIT, Import, Order, Retraction
-from pacekeeper.storage.loading import without_collecting
 from pacekeeper.storage.sheets import starts
 from pacekeeper.units import counted
 
@@ -58,7 +58,7 @@ class Importer:
                 yield Outcome(reading)
                 continue
             try:
-                with without_collecting():
+                with gc_paused():
                     batch = self._batch(reading)
             except PacekeeperError as error:
                 yield Outcome(replace(reading, refusal=str(error)))

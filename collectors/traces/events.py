@@ -1,11 +1,9 @@
 """A trace file as typed events. Times are in µs, whatever `displayTimeUnit` says."""
 
 import contextlib
-import gc
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -160,15 +158,3 @@ def _decode(data: bytes) -> _File:
     if text.startswith("["):
         return _File(msgspec.json.decode(text, type=list[Event], strict=False))
     return msgspec.json.decode(text, type=_File, strict=False)
-
-
-@contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Reading makes many objects and no cycles, and the collector would scan them over and over."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

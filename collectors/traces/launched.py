@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from pacekeeper.collectors.reports import Report
-from pacekeeper.collectors.traces.events import read_trace, without_collection
+from pacekeeper.collectors.traces.events import read_trace
 from pacekeeper.collectors.traces.summary import summarise_trace
 from pacekeeper.collectors.traces.timeline import Timeline
 from pacekeeper.collectors.traces.trimming import trimmed
 from pacekeeper.collectors.traces.watched import watched_profile
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.garbage import gc_paused
 from pacekeeper.profile import Line, Profile
 
 NO_PROFILE = "There is no profile"
@@ -39,7 +40,7 @@ def profile_from(report: Report, step_seconds: float) -> tuple[Profile | None, l
 
 
 def _with_trace(watched: Profile, report: Report) -> Profile:
-    with without_collection():
+    with gc_paused():
         trace = read_trace(report.path.with_suffix(".trace"))
         timeline = Timeline(trace)
         known = {(line.file, line.number): at for at, line in enumerate(watched.lines)}

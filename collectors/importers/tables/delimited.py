@@ -15,7 +15,7 @@ from pacekeeper.collectors.importers.tables.columns import usual_names_among
 from pacekeeper.collectors.importers.tables.grid import ROWS_AT_ONCE, Grid, GridBuilder
 from pacekeeper.collectors.importers.tables.table import figures_in
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.storage.loading import without_collecting
+from pacekeeper.garbage import gc_paused
 
 _NAMES = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "a table with bars"}
 # A header lies within this many lines, and is judged by as many rows after it.
@@ -42,7 +42,7 @@ def read(source: Source, options: Options, account: Account) -> Iterator[Figures
     if not (header := _header_of(source, strict=True) or _header_of(source, strict=False)):
         raise NoTimings("No header was found. A table begins with the names of its columns.")
     account.format = _NAMES[header.separator]
-    with without_collecting():
+    with gc_paused():
         figures = figures_in(_grid(source, header, account), options, account)
     yield figures
 

@@ -14,7 +14,7 @@ from pacekeeper.collectors.importers.source import DEEPEST, Source, parse_json
 from pacekeeper.collectors.importers.tables.grid import ROWS_AT_ONCE, Grid, GridBuilder
 from pacekeeper.collectors.importers.tables.table import figures_in
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.storage.loading import without_collecting
+from pacekeeper.garbage import gc_paused
 
 Row = dict[str, Any]
 
@@ -32,7 +32,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: Options, account: Account) -> Iterator[Figures]:
     account.format = "JSON Lines"
-    with without_collecting():
+    with gc_paused():
         figures = figures_in(_grid(source, account), options, account)
     yield figures
 

@@ -13,11 +13,12 @@ from pacekeeper.collectors.importers.reading import Account, Format, Found, Opti
 from pacekeeper.collectors.importers.source import Source
 from pacekeeper.collectors.importers.tools import gpus
 from pacekeeper.collectors.importers.tools.documents import date_at, has_keys
-from pacekeeper.collectors.traces.events import Trace, trace_from, without_collection
+from pacekeeper.collectors.traces.events import Trace, trace_from
 from pacekeeper.collectors.traces.summary import summarise_trace
 from pacekeeper.collectors.traces.timeline import Timeline
 from pacekeeper.collectors.traces.trimming import trimmed
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.garbage import gc_paused
 from pacekeeper.profile import Profile
 from pacekeeper.ranks import Rank
 from pacekeeper.run import Measurement, Params, Result, Steps
@@ -109,7 +110,7 @@ def _belongs(capture: _Capture, job: Sequence[_Capture]) -> bool:
 
 
 def _capture(source: Source, account: Account) -> _Capture:
-    with without_collection():
+    with gc_paused():
         trace = trace_from(source.text().encode(), "It")
         timeline = Timeline(trace)
         profile = trimmed(summarise_trace(trace, timeline))
