@@ -79,6 +79,8 @@ def main(task: str = "", *args: str) -> None:
         install(".[dev]")
         lint()
         if task == "test":
+            # Tests start hundreds of processes, which may not be allowed to cache bytecode.
+            call("python", "-m", "compileall", "-q", "core", *SUBPACKAGES)
             call("pytest", "-n", "2", "--dist", "loadfile", *args)
     elif task == "setup":
         install(".[dev]")

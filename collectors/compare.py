@@ -100,7 +100,7 @@ def compare(
 def _side_notes(runs: tuple[Run, Run]) -> list[str]:
     """What a reader could otherwise take for covered by the verdict."""
     base, head = (run.measurement for run in runs)
-    notes = [note for note in head.notes if "GPU was shared" in note]
+    notes = [note for note in head.notes if "GPU was shared" in note or "straggler" in note]
     if runs[0].definition != runs[1].definition:
         notes.append("The two sides ran different commands, so this is not the code's alone.")
     if misses_dependencies(base, head):

@@ -172,7 +172,8 @@ def end_all(mark: str, session: int) -> None:
         known = {process for process in known if _alive(process)} or _members(mark, session)
         if not known:
             return
-        for process in known:
+        # Parents first, or a shell would report its child's death in the output.
+        for process in sorted(known, key=lambda each: (each.pid != session, each.pid)):
             with contextlib.suppress(psutil.Error):
                 janitor = any(name in " ".join(process.cmdline()) for name in _JANITORS)
                 if not janitor or time.monotonic() - start > 1:
