@@ -45,6 +45,11 @@ def wait_until(condition, seconds=90):
         time.sleep(0.05)
 
 
+def gpu_neighbours():
+    """The tests' own process is another user of the GPU, once a test has computed in it."""
+    return int("torch" in sys.modules and sys.modules["torch"].cuda.is_initialized())
+
+
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE

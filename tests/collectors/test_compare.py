@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pytest
 
-from projects import is_gone, timed_loop, wait_until
+from projects import gpu_neighbours, is_gone, timed_loop, wait_until
 from scripts import numbered_launch, paced
 
 TRAIN = ("--", "python", "train.py")
@@ -265,7 +265,7 @@ def test_unmodified_torch_scripts_take_turns_on_the_gpu(project):
     assert "in turns" in found["method"]
     for run in project.runs():
         assert run.measurement.steps.clock == "cuda"
-        assert run.measurement.environment.gpu["other_processes"] == 0
+        assert run.measurement.environment.gpu["other_processes"] == gpu_neighbours()
 
 
 def test_unmodified_torch_scripts_take_turns(project):

@@ -5,7 +5,7 @@ import os
 import pytest
 from jobs import ddp, side_by_side
 
-from projects import figures
+from projects import figures, gpu_neighbours
 
 pytestmark = pytest.mark.gpu
 
@@ -52,7 +52,7 @@ def test_two_gloo_ranks_on_one_gpu_show_who_waits_for_whom(project):
     assert (quick.lag, slow.lag) == (None, pytest.approx(0.05, rel=0.3))
     longest = max(sum(rank.seconds[-20:]) for rank in found.ranks)
     assert figures(found)["throughput"] == pytest.approx(20 * 16 / longest)
-    assert not [note for note in found.notes if "GPU was shared" in note]
+    assert found.environment.gpu["other_processes"] == gpu_neighbours()
 
 
 def test_all_reduce_on_one_gpu_claims_no_bandwidth(project):
