@@ -39,7 +39,7 @@ def install(target: str) -> None:
         [sys.executable, "-m", "venv", VENV]
     ):
         sys.exit("Python could not make .venv. On Debian and Ubuntu, install python3-venv.")
-    call("python", "-m", "pip", "install", "--quiet", "-c", str(LOCK), "-e", target)
+    call("python", "-m", "pip", "install", "--quiet", "--no-compile", "-c", str(LOCK), "-e", target)
     stamp.touch()
 
 
@@ -71,6 +71,8 @@ def lock() -> None:
 def main(task: str = "", *args: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"Pacekeeper needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    # Compiling all of .venv takes minutes, so each module is compiled when it is first imported.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if task == "demo":
         install(".")
         program = VENV / "bin" / "pacekeeper"
@@ -79,9 +81,8 @@ def main(task: str = "", *args: str) -> None:
         install(".[dev]")
         lint()
         if task == "test":
-            # Tests start hundreds of processes, which may not be allowed to cache bytecode.
-            call("python", "-m", "compileall", "-q", "core", *SUBPACKAGES)
-            call("pytest", "-n", "2", "--dist", "loadfile", *args)
+            # More workers than a small runner has cores, since many tests wait for a process.
+            call("pytest", "-n", "4", "--dist", "loadfile", *args)
     elif task == "setup":
         install(".[dev]")
     elif task == "lock":

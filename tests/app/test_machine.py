@@ -22,7 +22,9 @@ def measured(tmp_path_factory):
 
 def test_every_probe_measures_the_cpu_and_says_so(measured):
     _, report = measured
-    assert [s["probe"] for s in report["probes"]] == [n for n in STANDARD if n != "control"]
+    assert [s["probe"] for s in report["probes"]] == [
+        n for n in STANDARD if n not in ("control", "allreduce")
+    ]
     assert (report["gpu"], report["findings"]) == (None, [])
     for section in report["probes"]:
         assert "No CUDA GPU was used" in section["notes"][0]
