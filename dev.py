@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -39,7 +40,13 @@ def install(target: str) -> None:
         [sys.executable, "-m", "venv", VENV]
     ):
         sys.exit("Python could not make .venv. On Debian and Ubuntu, install python3-venv.")
-    call("python", "-m", "pip", "install", "--quiet", "--no-compile", "-c", str(LOCK), "-e", target)
+    pip = ("python", "-m", "pip", "install", "--quiet", "--no-compile")
+    if target != ".":
+        # The checks need the whole lock, and one pip unpacks on one core.
+        pins = LOCK.read_text().splitlines()[1:]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda part: call(*pip, "--no-deps", *pins[part::3]), range(3)))
+    call(*pip, "-c", str(LOCK), "-e", target)
     stamp.touch()
 
 
@@ -56,7 +63,7 @@ def lint() -> None:
     link_typing_tree()
     call("ruff", "check", ".")
     call("ruff", "format", "--check", ".")
-    call("mypy")
+    call("mypy", "--num-workers", "2")
     call("lint-imports", "--no-cache", PYTHONPATH=str(ROOT / ".typing"))
 
 
@@ -81,8 +88,9 @@ def main(task: str = "", *args: str) -> None:
         install(".[dev]")
         lint()
         if task == "test":
+            call("python", "-m", "compileall", "-q", "core", "collectors")
             # More workers than a small runner has cores, since many tests wait for a process.
-            call("pytest", "-n", "4", "--dist", "loadfile", *args)
+            call("pytest", "-n", "3", "--dist", "loadfile", *args)
     elif task == "setup":
         install(".[dev]")
     elif task == "lock":

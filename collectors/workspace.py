@@ -101,8 +101,13 @@ def lay_out_agent(boot: Path) -> Path:
     sources[boot / "sitecustomize.py"] = collectors / "agent" / "sitecustomize.py"
     try:
         for target, source in sources.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
+            (target.parent / "__pycache__").mkdir(parents=True, exist_ok=True)
+            # With its date and its bytecode, which spares each launch the compiling.
             shutil.copyfile(source, target)
+            os.utime(target, ns=(source.stat().st_atime_ns, source.stat().st_mtime_ns))
+            compiled = f"__pycache__/{source.stem}.{sys.implementation.cache_tag}.pyc"
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(source.parent / compiled, target.parent / compiled)
     except OSError as error:
         raise PacekeeperError(
             f"{boot.parent} cannot be written: {error.strerror}. Free some space on that disk."

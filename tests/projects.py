@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+import forked
 from pacekeeper.history import Sighting
 from pacekeeper.run import Commit, Environment, Machine, Measurement, Result, Run, Workload
 from pacekeeper.storage.journal import Journal
@@ -83,14 +84,13 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def run(self, *arguments, status=0, cwd=".", **env):
-        done = subprocess.run(
-            [*PACEKEEPER, *map(str, arguments)],
-            cwd=self.root / cwd,
-            env={**os.environ, **env},
-            capture_output=True,
-            text=True,
-            timeout=400,
-        )
+        words = list(map(str, arguments))
+        options = {"cwd": self.root / cwd, "env": {**os.environ, **env}, "timeout": 400}
+        # A variable may matter to the interpreter's start, or to an import.
+        if env:
+            done = subprocess.run([*PACEKEEPER, *words], capture_output=True, text=True, **options)
+        else:
+            done = forked.run(words, **options)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
