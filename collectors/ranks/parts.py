@@ -90,6 +90,7 @@ class Part:
             overdue = now - troubled > FAILED_SECONDS * (1 if leads else 1.5)
             if overdue or (leads and self._are_all_in(entries, size, now - start)):
                 if self._claim(entries):
+                    states |= {entry.state for entry in self._others}
                     return [self._folder, *(entry.folder for entry in self._others)], states
                 if now - min(troubled, start) > 2 * SILENT_SECONDS:
                     break
@@ -146,7 +147,9 @@ class Part:
             ((entries[0].folder if entries else self._folder) / _CLAIMED).mkdir()
         except OSError:
             return False
-        self._others = [entry for entry in entries if entry.folder != self._folder]
+        # A part may have ended since it was listed, and its entry then has another name.
+        latest = {entry.folder: entry for entry in (*entries, *self._entries())}
+        self._others = [entry for entry in latest.values() if entry.folder != self._folder]
         return True
 
 
@@ -159,5 +162,5 @@ def _touched(path: Path) -> float:
 
 def _withdraw(entry: Path) -> None:
     with contextlib.suppress(OSError):
-        entry.unlink()
+        entry.unlink(missing_ok=True)
         entry.parent.rmdir()

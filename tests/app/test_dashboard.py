@@ -226,6 +226,7 @@ def test_charts_mark_what_happened_and_two_clicks_give_a_diff(context, team):
         expect(heading(page, "9 commits from base to head")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_pasted_link_restores_zoom_filters_and_the_relative_view(context, team):
     with visiting(context, team.server.url) as page:
         page.locator("article", has_text="50% slower").get_by_text("See the trend").click()
@@ -356,6 +357,7 @@ def test_new_runs_appear_by_themselves_and_beyond_loopback_it_is_read_only(conte
         assert page.get_by_role("button", name="Triage").count() == 0
 
 
+@pytest.mark.slow
 def test_recorded_demo_shows_gpu_runs_and_says_that_they_are_recorded(context, tmp_path):
     arguments = "demo", "--recorded", "--folder", "recorded"
     with (

@@ -49,12 +49,14 @@ def test_culprit_among_failing_commits_gives_the_range(project):
     assert found["candidates"] == shas[2:5]
 
 
+@pytest.mark.slow
 def test_creep_gives_the_range_and_blames_no_commit(project):
     shas = history(project, *(paced(f"0.02 * 1.008**{n}") for n in range(6)))
     found = bisect(project, shas[0])
     assert (found["commit"], found["range"]) == (None, [shas[0], shas[-1]])
 
 
+@pytest.mark.slow
 def test_step_too_small_to_count_does_not_hide_the_culprit_after_it(project):
     shas = history(project, QUICK, *[paced("0.02036")] * 2, *[paced("0.0213")] * 2)
     assert bisect(project, shas[0])["commit"] == shas[3]
@@ -75,6 +77,7 @@ def test_search_goes_into_a_merged_branch(project):
     assert '"Merge topic"' in said
 
 
+@pytest.mark.slow
 def test_merge_is_named_where_only_the_two_branches_together_are_slow(project):
     start = history(project, paced("0.02 + 0.01 * (os.path.exists('a') and os.path.exists('b'))"))
     project.git("checkout", "-q", "-b", "topic")
@@ -119,6 +122,7 @@ def test_confirm_keeps_a_flag_whose_dependency_change_turns_cannot_measure(proje
     assert len(project.json("changes")) == 1
 
 
+@pytest.mark.slow
 def test_confirm_does_not_blame_two_slowdowns_on_the_first(project):
     shas = history(project, *[QUICK] * 9, paced("0.04"), paced("0.04"), paced("0.1"))
     project.collect(f"{shas[0]}..{shas[8]}")

@@ -42,7 +42,7 @@ def test_it_works_outside_a_repository(tmp_path):
 
 
 def test_sigterm_reaches_the_script_and_its_steps_are_kept(project):
-    project.commit({"train.py": timed_loop(body="if step == 1100: open('far', 'w')")})
+    project.commit({"train.py": timed_loop(body="if step == 1400: open('far', 'w')")})
     with project.start(*RECORD) as recorder:
         wait_until((project.root / "far").exists)
         recorder.send_signal(signal.SIGTERM)
