@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from pacekeeper.garbage import gc_paused
 from pacekeeper.timer import Step
 
 # How long the ranks that are done wait for one that has not taken a step. A network file system
@@ -26,6 +27,7 @@ class Report:
     fields: dict[str, Any]
     step_count: int
     peak_memory: int
+    has_pauses: bool
 
     def steps(self) -> Iterator[Step]:
         for line in _lines(self.path):
@@ -47,6 +49,7 @@ class Report:
         return waits
 
 
+@gc_paused()
 def read_reports(*folders: Path) -> list[Report]:
     """The one that stands for the launch comes first."""
     paths = (path for folder in folders for path in folder.glob("steps-*.jsonl"))
@@ -88,27 +91,32 @@ def _start(path: Path) -> dict[str, Any]:
 def _read(path: Path) -> Report:
     fields: dict[str, Any] = {}
     step_count = peak_memory = 0
-    for line in _lines(path):
+    has_pauses = False
+    for line in _lines(path, but=_WAITS):
         step_count += len(line.pop("nanoseconds", ()))
         # The script may reset torch's peak, so the highest reading counts.
         peak_memory = max(peak_memory, line.pop("peak_memory", 0))
-        line.pop("waits", None)
+        for _, held in line.pop("counts", ()):
+            has_pauses = has_pauses or any(held[-2:])
         fields |= line
-    return Report(path, fields, step_count, peak_memory)
+    return Report(path, fields, step_count, peak_memory, has_pauses)
 
 
-def _lines(path: Path, beginning: bytes = b"") -> Iterator[dict[str, Any]]:
+def _lines(path: Path, beginning: bytes = b"", but: bytes = b"\n") -> Iterator[dict[str, Any]]:
     with path.open("rb") as file:
         for line in file:
             # A process that is killed may leave half a line.
-            if line.startswith(beginning) and line.endswith(b"\n") and (fields := _decoded(line)):
+            wanted = line.startswith(beginning) and not line.startswith(but)
+            if wanted and line.endswith(b"\n") and (fields := _decoded(line)):
                 yield fields
 
 
 def _decoded(line: bytes) -> Any:
     """None where a disk that was full for a while left half a line before the next."""
-    # json is slower, and takes text that is no Unicode.
-    for decode in (msgspec.json.decode, json.loads):
-        with contextlib.suppress(msgspec.DecodeError, ValueError):
-            return decode(line)
+    try:
+        return msgspec.json.decode(line)
+    except (msgspec.DecodeError, ValueError):
+        # json is slower, and takes text that is no Unicode.
+        with contextlib.suppress(ValueError):
+            return json.loads(line)
     return None

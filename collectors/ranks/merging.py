@@ -9,6 +9,7 @@ from statistics import fmean, median
 from pacekeeper.analysis.stragglers import describe_stragglers, find_lags
 from pacekeeper.analysis.training import KEPT_STEPS, Timing, Training, summarise
 from pacekeeper.collectors.reports import Report
+from pacekeeper.garbage import gc_paused
 from pacekeeper.ranks import Rank
 from pacekeeper.run import Params
 from pacekeeper.timer import Step
@@ -69,6 +70,7 @@ def job_of(reports: Sequence[Report], timing: Timing) -> Job | None:
     return replace(job, training=training, params={"world_size": size, "rank": rank})
 
 
+@gc_paused()
 def _whole(reports: Sequence[Report], timing: Timing) -> Job | None:
     count = min(report.step_count for report in reports)
     warmup = max(report.fields.get("warmup", 0) for report in reports)
@@ -105,7 +107,7 @@ def _whole(reports: Sequence[Report], timing: Timing) -> Job | None:
 def _pauses(reports: Sequence[Report]) -> Pauses:
     """While one rank evaluates or saves, the others wait. So its pause is the whole job's."""
     stretches = set()
-    for report in reports:
+    for report in (report for report in reports if report.has_pauses):
         start = 0
         for _, counts in report.batches():
             for length, (*_, evaluations, checkpoints) in counts:
