@@ -46,9 +46,10 @@ EDITS = (
     Edit("Tune Adam's betas", "weight_decay=0.1", "weight_decay=0.1, betas=(0.9, 0.95)"),
     Edit("Log twice as often", "LOG_EVERY = 500", "LOG_EVERY = 250"),
     Edit(
-        "Collect garbage at every fifth step, to chase a leak",
+        "Collect garbage in the loop, to chase a leak",
         "        optimizer.step()\n",
-        "        optimizer.step()\n        if step % 5 == 0:\n"
+        # A GPU's queue would hide rarer collections, and on a CPU they take most of the demo.
+        "        optimizer.step()\n        if CUDA or step % 5 == 0:\n"
         "            import gc\n\n            gc.collect()\n",
         slows_training=True,
     ),
