@@ -74,9 +74,10 @@ class Bars:
     def feed(self, block: str) -> None:
         if not self._trainer and "{" in block:
             self._trainer = any(sign in block for sign in _TRAINER_SIGNS)
-        for regex in (_TQDM, _RICH) if "•" in block else (_TQDM,):
-            parts = regex.split(block)
-            self.rows.add(len(parts) // 5, functools.partial(self._build, parts))
+        if not self.rows.passes_over(lambda: block.count("it/s") + block.count("s/it")):
+            for regex in (_TQDM, _RICH) if "•" in block else (_TQDM,):
+                parts = regex.split(block)
+                self.rows.add(len(parts) // 5, functools.partial(self._build, parts))
         if self.rows.count and not (self._trainer or self._evaluates) and "_" in block:
             self._evaluates = "_samples_per_second" in block and "train_samples_per" not in block
 

@@ -46,6 +46,15 @@ class Rows:
             self._parts = [where(table, self._keeps(table["position"].astype(np.intp)))]
             self._kept = len(self._parts[0]["position"])
 
+    def passes_over(self, count: Callable[[], int]) -> bool:
+        """Whether none of the next rows is wanted. They are then counted, and need no parsing."""
+        if self._stride == 1 or not (rows := count()):
+            return False
+        if self._keeps(np.arange(self.count, self.count + rows)).any():
+            return False
+        self.count += rows
+        return True
+
     def table(self) -> Table:
         return {name: np.concatenate([p[name] for p in self._parts]) for name in self._parts[0]}
 

@@ -118,8 +118,8 @@ def _finish(readers: list[Reader], options: Options, account: Account) -> Found:
     for reading in used:
         if (count := _count(reading.reader)) > MOST_ROWS:
             account.note(
-                f"It has {count:,} timing lines. Figures and counts are those of evenly spaced "
-                "stretches of them."
+                f"It has about {count:,} timing lines. Figures and counts are those of evenly "
+                "spaced stretches of them."
             )
         account.notes |= reading.account.notes
         account.skipped += reading.account.skipped
