@@ -249,6 +249,7 @@ def test_pasted_link_restores_zoom_filters_and_the_relative_view(context, team):
         expect(page.get_by_text("3 measured commits of topic")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_triage_outlasts_a_reload_and_can_be_taken_back(context, team):
     def mark(control, action, note):
         page.get_by_role("button", name=control).first.click()
@@ -328,6 +329,7 @@ def test_report_draws_from_one_file_with_no_network(context, team):
         expect(page.locator("#vg-tooltip-element")).to_contain_text(CLUSTER)
 
 
+@pytest.mark.slow
 def test_new_runs_appear_by_themselves_and_beyond_loopback_it_is_read_only(context, tmp_path):
     project, commits = Project(tmp_path, init=False), [made_up_commit(i) for i in range(12)]
     runs = [made_up_run(c, {"step_time": 0.5 + (i > 5)}) for i, c in enumerate(commits)]

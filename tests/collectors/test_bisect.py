@@ -27,6 +27,7 @@ def test_culprit_is_found_around_failing_commits_and_confirmed(project):
     assert found["skipped"] and set(found["skipped"]) <= set(shas[2:5])
 
 
+@pytest.mark.slow
 def test_one_noisy_measurement_does_not_send_it_astray(project, tmp_path):
     mark = str(tmp_path / "seen")
     once = paced("seconds", before=f"seconds = 0.02 if os.path.exists({mark!r}) else 0.03")
@@ -42,6 +43,7 @@ def test_ends_that_do_not_differ_are_not_searched(project):
     assert shas[1] not in {run.commit.sha for run in project.runs()}
 
 
+@pytest.mark.slow
 def test_culprit_among_failing_commits_gives_the_range(project):
     shas = history(project, QUICK, QUICK, BROKEN, BROKEN, SLOW, SLOW)
     found = bisect(project, shas[0])
@@ -62,6 +64,7 @@ def test_step_too_small_to_count_does_not_hide_the_culprit_after_it(project):
     assert bisect(project, shas[0])["commit"] == shas[3]
 
 
+@pytest.mark.slow
 def test_search_goes_into_a_merged_branch(project):
     start = history(project, QUICK)[0]
     project.git("checkout", "-q", "-b", "topic")
@@ -104,6 +107,7 @@ def test_confirm_settles_a_new_flag_and_bisects_what_was_not_measured(project):
     assert "No flag" in project.collect("--confirm").stderr
 
 
+@pytest.mark.slow
 def test_confirm_drops_a_flag_that_a_busy_moment_raised(project):
     shas = history(project, *[paced("float(os.environ.get('SECONDS_A_STEP', 0.02))")] * 10)
     project.collect(f"{shas[0]}..{shas[8]}")
@@ -113,6 +117,7 @@ def test_confirm_drops_a_flag_that_a_busy_moment_raised(project):
     assert project.json("changes") == []
 
 
+@pytest.mark.slow
 def test_confirm_keeps_a_flag_whose_dependency_change_turns_cannot_measure(project):
     shas = history(project, *[paced("float(os.environ.get('SECONDS_A_STEP', 0.02))")] * 9)
     project.collect(f"{shas[0]}..{shas[8]}")
