@@ -1,5 +1,6 @@
 """Where things are kept."""
 
+import glob
 import os
 from pathlib import Path
 
@@ -20,3 +21,8 @@ def store_folder(named: str | None, start: Path) -> Path:
 def cache_folder() -> Path:
     """For what can be made again: environments, and the demo."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "pacekeeper"
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """For folders that another process may delete meanwhile, at which `Path.glob` raises."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pacekeeper.collectors import failures
 from pacekeeper.collectors.reports import Report
+from pacekeeper.places import matching
 from pacekeeper.run import Failure, FailureKind
 
 _LOOK_SECONDS = 0.25
@@ -68,7 +69,7 @@ class Deaths:
     def look(self) -> None:
         for ending in (".start", ".steps", ".end"):
             for folder in self._folders:
-                for path in folder.glob(f"life-*{ending}"):
+                for path in matching(folder, f"life-*{ending}"):
                     if path.name not in self._read:
                         self._take(path)
         # Where srun starts torchrun, that is a rank too, of a smaller world.

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from pacekeeper.collectors.ranks.deaths import Deaths, Life
 from pacekeeper.collectors.workspace import remove
+from pacekeeper.places import matching
 
 # A part is stopped by a signal from the user or the scheduler, which is no rank's failure.
 RUNNING, ENDED, STOPPED, FAILED = "running", "ended", "stopped", "failed"
@@ -102,6 +103,7 @@ class Part:
         for entry in self._others:
             with contextlib.suppress(OSError):
                 (entry.folder / _STORED).touch()
+        for entry in self._others:
             if (entry.folder / _LEFT).exists():
                 remove(entry.folder)
             _withdraw(entry.path)
@@ -125,7 +127,7 @@ class Part:
         return sorted(found.values())
 
     def _listed(self) -> Iterator[_Entry]:
-        for path in self._entry.parent.glob("* * .recording-*") if self._entry else ():
+        for path in matching(self._entry.parent, "* * .recording-*") if self._entry else ():
             rank, state, name = path.name.split(" ", 2)
             yield _Entry(int(rank), self._folder.with_name(name), state, path)
 
@@ -146,6 +148,9 @@ class Part:
         try:
             ((entries[0].folder if entries else self._folder) / _CLAIMED).mkdir()
         except OSError:
+            return False
+        # One that has stored the run and left is not listed, and its claim has gone with it.
+        if self.is_stored:
             return False
         # A part may have ended since it was listed, and its entry then has another name.
         latest = {entry.folder: entry for entry in (*entries, *self._entries())}

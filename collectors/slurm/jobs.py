@@ -21,6 +21,7 @@ import msgspec
 from pacekeeper.collectors.slurm.controller import Listed
 from pacekeeper.collectors.workspace import remove
 from pacekeeper.errors import PacekeeperError
+from pacekeeper.places import matching
 
 TICKET = "ticket.json"
 _KEPT_SECONDS = 14 * 86400
@@ -73,7 +74,7 @@ class Job:
 
     def id(self) -> str | None:
         """Slurm's. submitit names the batch script after it."""
-        script = next(self.folder.glob("*_submission.sh"), None)
+        script = next(iter(matching(self.folder, "*_submission.sh")), None)
         if not script:
             return None
         number = script.name.partition("_")[0]
@@ -98,11 +99,21 @@ def _text(path: Path) -> str:
         return ""
 
 
+def _changed(path: Path) -> float:
+    """Another call may have deleted it since it was listed."""
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0.0
+
+
 def unreported(home: Path) -> Iterator[Job]:
     """Oldest first. Arrays that were all reported long ago are deleted on the way."""
-    for ticket in sorted(home.glob(f"*/{TICKET}"), key=lambda path: path.stat().st_mtime):
+    for ticket in sorted(matching(home, f"*/{TICKET}"), key=_changed):
         try:
             purposes = msgspec.json.decode(ticket.read_bytes(), type=list[Purpose])
+        except FileNotFoundError:
+            continue
         except (OSError, msgspec.DecodeError) as error:
             raise PacekeeperError(
                 f"{ticket} cannot be read ({error}). Run `scancel --name {ticket.parent.name}`, "
@@ -110,7 +121,7 @@ def unreported(home: Path) -> Iterator[Job]:
             ) from error
         jobs = [Job(ticket.parent, index, purpose) for index, purpose in enumerate(purposes)]
         jobs = [job for job in jobs if not job.file("seen").exists()]
-        if not jobs and time.time() - ticket.parent.stat().st_mtime > _KEPT_SECONDS:
+        if not jobs and time.time() - _changed(ticket.parent) > _KEPT_SECONDS:
             remove(ticket.parent)
         yield from jobs
 

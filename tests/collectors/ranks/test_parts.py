@@ -1,0 +1,44 @@
+"""The `record`s of one job, at the moments when one clears up while another still looks."""
+
+import json
+import os
+
+import pytest
+
+from pacekeeper.collectors.ranks import parts
+from pacekeeper.collectors.ranks.deaths import Deaths
+from pacekeeper.collectors.ranks.parts import FAILED, Part
+
+
+def failed_part(store, rank):
+    folder = store / f".recording-{rank}"
+    folder.mkdir()
+    life = {"rank": rank, "world_size": 2, "node": "", "job": "", "host": "", "pid": 1, "born": 0}
+    (folder / f"life-{rank}.steps").write_text(json.dumps(life))
+    deaths = Deaths(folder)
+    deaths.look()
+    return Part(folder, {}), deaths.ranks
+
+
+@pytest.mark.parametrize("listing", [1, 2, 3])
+@pytest.mark.parametrize("patience", [-1, 0.3])
+def test_run_is_stored_once_whenever_the_other_part_clears_up(
+    tmp_path, monkeypatch, listing, patience
+):
+    monkeypatch.setattr(parts, "FAILED_SECONDS", patience)
+    (first, first_ranks), (second, second_ranks) = (failed_part(tmp_path, rank) for rank in (0, 1))
+    second.beat(second_ranks, FAILED)
+    folders, _ = first.gather(first_ranks, FAILED)
+    assert len(folders) == 2
+    scandir, listed = os.scandir, []
+
+    def late_scandir(path):
+        listed.append(path)
+        if len(listed) == listing:
+            first.close()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", late_scandir)
+    assert second.gather(second_ranks, FAILED) is None
+    second.close()
+    assert not list(tmp_path.iterdir())
