@@ -28,16 +28,17 @@ def propose_cuts(points: Points, least_noise: float) -> list[int]:
     cuts, pending = [], [(0, len(points))]
     while pending:
         low, high = pending.pop()
-        if np.ptp(points[low:high]) == 0:
+        order = ranks(points[low:high]) - (high - low + 1) / 2
+        if not (spread := math.sqrt(order @ order / (high - low))):
             continue
-        order = ranks(points[low:high])
-        contrast, offset = _sharpest_contrast(order / order.std())
+        windows = _Windows(high - low)
+        contrast, offset = windows.sharpest_contrast(order / spread)
         if contrast < bar:
             # Ranks cannot see a short level, however far off it lies. Values can, but their tails
             # may be exponential, and such noise peaks at the square of the Gaussian bar over 2.
             nearby = points[max(0, min(low, high - ENOUGH_SAMPLES)) : max(high, ENOUGH_SAMPLES)]
             noise = max(_noise(nearby), least_noise)
-            contrast, offset = _sharpest_contrast(smooth[low:high] / noise)
+            contrast, offset = windows.sharpest_contrast(smooth[low:high] / noise)
             if contrast < bar**2 / 2:
                 continue
         cuts.append(low + offset)
@@ -54,31 +55,38 @@ def _noise(points: Points) -> float:
     return max(median(differences) / MEDIAN_DEVIATE, quartile) / math.sqrt(2)
 
 
-def _sharpest_contrast(scores: Points) -> tuple[float, int]:
-    """The largest difference between two adjacent windows, in standard errors, and its place."""
-    size = len(scores)
-    widths = [NARROWEST_WINDOW << doublings for doublings in range((size - 1).bit_length())]
-    contrasts = _contrasts(scores, widths)
-    best, unit = (0.0, 1), 1.0
-    for width, row, peak in zip(widths, contrasts, contrasts.argmax(axis=1).tolist(), strict=True):
-        if size >= ENOUGH_SAMPLES * width:
-            # Correlated or skewed noise makes every contrast larger than theory says.
-            unit = min(max(1.0, median(row[::width]) / MEDIAN_DEVIATE), MOST_INFLATION)
-        best = max(best, (row.item(peak) / unit, peak + 1))
-    return best
+class _Windows:
+    """Two adjacent windows of each width, at each cut of a stretch."""
 
+    def __init__(self, size: int) -> None:
+        cuts = size - 1
+        self._widths = [NARROWEST_WINDOW << doublings for doublings in range(cuts.bit_length())]
+        self._reaches = [min(width, cuts) for width in self._widths]
+        # Once a window reaches both ends, wider ones add nothing.
+        del self._reaches[self._reaches.index(cuts) + 1 :]
+        earlier = np.maximum(1 / np.arange(1.0, size), 1 / np.array(self._reaches)[:, None])
+        earlier /= np.sqrt(earlier + earlier[:, ::-1])
+        self._earlier, self._later = earlier, earlier[:, ::-1].copy()
 
-def _contrasts(scores: Points, widths: list[int]) -> Points:
-    """For each width and each cut, how far the means of the points on either side lie apart."""
-    cuts = len(scores) - 1
-    # The sums stay level beyond either end, so a window that would pass an end stops there.
-    sums = np.zeros(3 * cuts)
-    (scores[:-1] - scores.sum() / len(scores)).cumsum(out=sums[cuts : 2 * cuts])
-    reaches = [min(width, cuts) for width in widths]
-    here = sums[cuts : 2 * cuts]
-    before = here - np.array([sums[cuts - reach : 2 * cuts - reach] for reach in reaches])
-    after = np.array([sums[cuts + reach : 2 * cuts + reach] for reach in reaches]) - here
-    earlier = np.maximum(1 / np.arange(1.0, cuts + 1), 1 / np.array(reaches)[:, None])
-    later = earlier[:, ::-1]
-    contrasts: Points = np.abs(after * later - before * earlier) / np.sqrt(earlier + later)
-    return contrasts
+    def sharpest_contrast(self, scores: Points) -> tuple[float, int]:
+        """The largest difference between two of them, in standard errors, and its place."""
+        contrasts = self._contrasts(scores)
+        peaks = contrasts.argmax(axis=1).tolist()
+        best, unit = (0.0, 1), 1.0
+        for width, row, peak in zip(self._widths, contrasts, peaks, strict=False):
+            if len(scores) >= ENOUGH_SAMPLES * width:
+                # Correlated or skewed noise makes every contrast larger than theory says.
+                unit = min(max(1.0, median(row[::width]) / MEDIAN_DEVIATE), MOST_INFLATION)
+            best = max(best, (row.item(peak) / unit, peak + 1))
+        return best
+
+    def _contrasts(self, scores: Points) -> Points:
+        """For each width and each cut, how far the means on either side lie apart."""
+        cuts = len(scores) - 1
+        # The sums stay level beyond either end, so a window that would pass an end stops there.
+        sums = np.zeros(3 * cuts)
+        here = (scores[:-1] - scores.sum() / len(scores)).cumsum(out=sums[cuts : 2 * cuts])
+        before = np.array([sums[cuts - reach : 2 * cuts - reach] for reach in self._reaches])
+        after = np.array([sums[cuts + reach : 2 * cuts + reach] for reach in self._reaches])
+        contrasts: Points = np.abs((after - here) * self._later + (before - here) * self._earlier)
+        return contrasts

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import count, pairwise, takewhile
 from statistics import median
 
 from pacekeeper.analysis.differences import counted_alike, workload_differences
 from pacekeeper.analysis.segmentation import SETTLED_POINTS
-from pacekeeper.analysis.shifts import find_shifts
+from pacekeeper.analysis.shifts import Shift
+from pacekeeper.analysis.spreading import find_all_shifts
 from pacekeeper.analysis.windows import Memo
 from pacekeeper.storage.imports import IMPORTED, NO_COMMIT
 from pacekeeper.storage.series import Point, Series, Setup
@@ -74,9 +75,6 @@ class Change:
         return self.before / self.after if rate else self.after / self.before
 
 
-_Finder = Callable[[Series], Iterator[Change]]
-
-
 def break_between(before: Point | Setup, after: Point | Setup, metric: str) -> str | None:
     """Why two neighbours cannot be compared, if they cannot."""
     if before.definition != after.definition:
@@ -116,18 +114,28 @@ def find_changes(
         # An imported metric may come in several units.
         name = series.metric if series.metric in METRICS else f"{series.metric} {series.unit}"
         families[series.probe, params, series.machine][name] = series
-    find = functools.partial(_changes_in, threshold=threshold, memo=memo)
+    judged = [_judged(family) for family in families.values()]
+    each = _changes_of([s for part in judged for s in part.values()], threshold, memo)
     changes: list[Change] = []
-    for family in families.values():
-        training = list(_training_changes(family, find))
-        changes += [*training, *_pause_changes(family, training, find)]
-        for metric, series in family.items():
-            if metric not in (*TRAINING, _OVERALL) and _is_flagged(series):
-                changes += find(series)
+    for family, part in zip(families.values(), judged, strict=True):
+        found = {metric: next(each) for metric in part}
+        training = list(_training_changes(family, found))
+        changes += [*training, *_pause_changes(family, found.get(_OVERALL, ()), training)]
+        changes += (c for m in found if m not in (*TRAINING, _OVERALL) for c in found[m])
     for series in all_series:
         if series.kind == "ratio" and floors and series.probe in floors:
             changes += _below_floor(series, floors[series.probe])
     return sorted(changes, key=lambda c: (not c.regression, -(c.time_ratio or float("inf"))))
+
+
+def _judged(family: dict[str, Series]) -> dict[str, Series]:
+    """The series to search. Without pauses, a run's overall throughput is its throughput."""
+    judged = {m: s for m, s in family.items() if m in TRAINING or _is_flagged(s)}
+    if (paused := judged.pop(_OVERALL, None)) and "throughput" in family:
+        overall = {point.sha: point for point in paused.points}
+        points = tuple(overall.get(point.sha, point) for point in family["throughput"].points)
+        judged[_OVERALL] = dataclasses.replace(paused, points=points)
+    return judged
 
 
 def _is_flagged(series: Series) -> bool:
@@ -137,42 +145,47 @@ def _is_flagged(series: Series) -> bool:
     return flagged and not small
 
 
-def _training_changes(family: dict[str, Series], find: _Finder) -> Iterator[Change]:
+def _training_changes(
+    family: dict[str, Series], found: Mapping[str, Sequence[Change]]
+) -> Iterator[Change]:
     """One slowdown shows in all three metrics. It is reported in the one that can judge it."""
-    measured = {metric: set(family[metric].columns.shas) for metric in TRAINING if metric in family}
+    present = [metric for metric in TRAINING if metric in family]
+
+    @functools.cache
+    def places(metric: str) -> dict[str, int]:
+        return dict(zip(family[metric].columns.shas.tolist(), count()))
 
     def judge(change: Change) -> str:
         before, after = change.last.workload, change.first.workload
-        both = [m for m, shas in measured.items() if {change.last.sha, change.first.sha} <= shas]
         if not counted_alike(before, after):
             return "step_time"
+        shas = change.last.sha, change.first.sha
+        own = change.series.metric
+        both = [m for m in present if m == own or all(sha in places(m) for sha in shas)]
         # Sequences of another length are other samples, but their tokens still compare.
         if (before.input_shape or ())[1:] != (after.input_shape or ())[1:]:
             return "token_throughput" if "token_throughput" in both else both[0]
         return both[0]
 
-    neighbours = set(pairwise(family["step_time"].columns.shas)) if "step_time" in family else None
-    for metric in measured:
-        for change in find(family[metric]):
-            # Across commits that lack this metric, step time says where the change is.
-            adjacent = neighbours is None or (change.last.sha, change.first.sha) in neighbours
-            if adjacent and judge(change) == metric:
-                yield change
+    def is_adjacent(change: Change) -> bool:
+        """Across commits that lack this metric, step time says where the change is."""
+        if change.series.metric == "step_time" or "step_time" not in family:
+            return True
+        last, first = (places("step_time").get(p.sha) for p in (change.last, change.first))
+        return last is not None and first == last + 1
+
+    for metric in present:
+        yield from (c for c in found[metric] if is_adjacent(c) and judge(c) == metric)
 
 
 def _pause_changes(
-    family: dict[str, Series], training: Sequence[Change], find: _Finder
+    family: dict[str, Series], overall: Sequence[Change], training: Sequence[Change]
 ) -> list[Change]:
     """Evaluations that keep coming back are apart from throughput, but can slow a run as much."""
-    if _OVERALL not in family or "throughput" not in family:
+    if not overall:
         return []
-    overall = {point.sha: point for point in family[_OVERALL].points}
-    points = tuple(overall.get(point.sha, point) for point in family["throughput"].points)
-    told = {change.first.sha for change in training}
-    changes = find(dataclasses.replace(family[_OVERALL], points=points))
-    return [
-        c for c in changes if c.first.sha not in told and overall.keys() & {c.last.sha, c.first.sha}
-    ]
+    told, paused = {c.first.sha for c in training}, set(family[_OVERALL].columns.shas)
+    return [c for c in overall if c.first.sha not in told and paused & {c.last.sha, c.first.sha}]
 
 
 def _below_floor(series: Series, floor: float) -> Iterator[Change]:
@@ -195,31 +208,43 @@ def _below_floor(series: Series, floor: float) -> Iterator[Change]:
         )
 
 
-def _changes_in(series: Series, threshold: float, memo: Memo | None) -> Iterator[Change]:
+def _changes_of(
+    all_series: Sequence[Series], threshold: float, memo: Memo | None
+) -> Iterator[list[Change]]:
+    """Those of each series in turn. The stretches between breaks are searched all at once."""
+    stretches = [list(pairwise([0, *breaks_in(s), len(s.points)])) for s in all_series]
+    rows = [
+        series.columns.values[low:high]
+        for series, bounds in zip(all_series, stretches, strict=True)
+        for low, high in bounds
+    ]
+    shifts = iter(find_all_shifts(rows, threshold, {} if memo is None else memo))
+    for series, bounds in zip(all_series, stretches, strict=True):
+        yield [c for low, high in bounds for c in _changes_in(series, low, high, next(shifts))]
+
+
+def _changes_in(series: Series, low: int, high: int, shifts: Sequence[Shift]) -> Iterator[Change]:
     points = series.columns
-    for low, high in pairwise([0, *breaks_in(series), len(points)]):
-        shifts = find_shifts(points.values[low:high], threshold, memo)
-        starts = [low, *(low + shift.index for shift in shifts)]
-        stops = [*(low + (shift.start or shift.index) for shift in shifts), high]
-        levels = map(range, starts, stops)
-        for shift, (old, new) in zip(shifts, pairwise(levels), strict=True):
-            last, first = points[new.start - 1], points[new.start]
-            notes = _notes(series, points[old.stop - 1], first)
-            if shift.start is not None:
-                notes.append(f"It crept in over several commits, from {points.shas[old.stop][:7]}.")
-            yield Change(
-                series,
-                last,
-                first,
-                shift.before,
-                shift.after,
-                shift.provisional,
-                shift.p_value,
-                tuple(notes),
-                old=old,
-                new=new,
-                stretch=low,
-            )
+    starts = [low, *(low + shift.index for shift in shifts)]
+    stops = [*(low + (shift.start or shift.index) for shift in shifts), high]
+    for shift, (old, new) in zip(shifts, pairwise(map(range, starts, stops)), strict=True):
+        last, first = points[new.start - 1], points[new.start]
+        notes = _notes(series, points[old.stop - 1] if shift.start else last, first)
+        if shift.start is not None:
+            notes.append(f"It crept in over several commits, from {points.shas[old.stop][:7]}.")
+        yield Change(
+            series,
+            last,
+            first,
+            shift.before,
+            shift.after,
+            shift.provisional,
+            shift.p_value,
+            tuple(notes),
+            old=old,
+            new=new,
+            stretch=low,
+        )
 
 
 def _notes(series: Series, last: Point, first: Point) -> list[str]:

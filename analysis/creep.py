@@ -18,6 +18,11 @@ RAMP_ADVANTAGE = 14.0
 SPIKE_DEVIATIONS = 3.0
 # Each round of the search tries this many places for either end of the ramp.
 GRID = 32
+# A step is sharp where this share of it, and this many deviations, lie between two neighbours.
+SHARP_SHARE = 0.6
+SHARP_DEVIATIONS = 5.0
+# A ramp is a mean of steps, and explains at most 3π²/16 times as much as the best of them.
+RAMP_OVER_STEP = 2.0
 
 
 @dataclass(frozen=True)
@@ -38,10 +43,13 @@ class Creep:
 def find_creeps(points: Points, cuts: dict[int, float], least_noise: float) -> list[Creep]:
     """The stretches that a ramp explains better than `cuts` (with their p-values) do, in order."""
     smooth = despike(points)
-    limit = SPIKE_DEVIATIONS * max(jitter(points), least_noise)
+    noise = max(jitter(points), least_noise)
+    limit = SPIKE_DEVIATIONS * noise
     calm = smooth + (points - smooth).clip(-limit, limit)
     bounds = [0, *cuts, len(points)]
     steps = np.diff([median(points[low:high]) for low, high in pairwise(bounds)])
+    jumps = np.diff(smooth)[np.array(list(cuts), np.intp) - 1] * np.sign(steps)
+    is_sharp = jumps >= np.maximum(SHARP_SHARE * np.abs(steps), SHARP_DEVIATIONS * noise)
     pending = _one_way_stretches(steps)[::-1]
     creeps: list[Creep] = []
     while pending:
@@ -49,7 +57,8 @@ def find_creeps(points: Points, cuts: dict[int, float], least_noise: float) -> l
         # Two creeps share the level between them, which must keep a point.
         low = max(bounds[first], creeps[-1].end) if creeps else bounds[first]
         stretch = [low, *bounds[first + 1 : last + 2]]
-        if low < stretch[1] and (creep := _as_creep(calm, stretch, cuts, least_noise)):
+        may_creep = low < stretch[1] and not is_sharp[first:last].any()
+        if may_creep and (creep := _as_creep(calm, stretch, cuts, least_noise)):
             creeps.append(creep)
         elif first < last:
             # The stretch may hold a true step beside a creep, and the largest is the likeliest.
@@ -73,7 +82,10 @@ def _as_creep(
     low, high = bounds[0], bounds[-1]
     if high - low <= SHORTEST_CREEP:
         return None
-    foot, top, rise = _fit_ramp(points[low:high] - points[low:high].mean())
+    centred = points[low:high] - points[low:high].sum() / (high - low)
+    if len(bounds) == 2 and _is_too_flat(centred, len(points)):
+        return None
+    foot, top, rise = _fit_ramp(centred)
     if top - foot < SHORTEST_CREEP:
         return None
     residuals = points[low:high] - np.interp(np.arange(high - low), (foot, top), (0.0, rise))
@@ -91,6 +103,14 @@ def _as_creep(
     if p_value > FALSE_ALARM_RATE:
         return None
     return Creep(low + foot + 1, low + top, rise, p_value, replaced)
+
+
+def _is_too_flat(centred: Points, series_size: int) -> bool:
+    """Whether no ramp could stand on its own here. That is known much sooner than the best one."""
+    size, before = len(centred), np.arange(1.0, len(centred))
+    by_step = size * float((centred[:-1].cumsum() ** 2 / (before * (size - before))).max())
+    needed = -math.expm1(-2 * math.log(series_size**2 / FALSE_ALARM_RATE) / size)
+    return RAMP_OVER_STEP * by_step < needed * float(centred @ centred)
 
 
 def _fit_ramp(centred: Points) -> tuple[int, int, float]:

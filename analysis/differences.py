@@ -63,6 +63,8 @@ def counted_alike(before: Workload, after: Workload) -> bool:
 
 
 def _differences(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    if before == after:
+        return []
     return [
         f"{name} {before.get(name, '(none)')} → {after.get(name, '(none)')}"
         for name in sorted({*before, *after})

@@ -63,10 +63,9 @@ def _likeliest_cuts(
     """Viterbi's algorithm. A state is a level and a spread, and changes only at `places`."""
     smooth = despike(points)
     tried = np.union1d(levels, np.linspace(smooth.min(), smooth.max(), TRIED_LEVELS))
-    squares = ((points[:, None] - tried) ** 2).astype(np.float32)
-    costs = np.hstack(
-        [np.add.reduceat(np.log(spread + squares / spread), places) for spread in spreads.tolist()]
-    )
+    squares = ((points - tried[:, None]) ** 2).astype(np.float32)
+    densities = (np.log(spread + squares / spread) for spread in spreads.tolist())
+    costs = np.vstack([np.add.reduceat(each, places, axis=1) for each in densities]).T
     price = PRICE * math.log(min(len(points), LONG_SERIES))
     # For each state, the cheapest way to end in it, and the place where its last part began.
     totals, began = np.zeros(costs.shape[1]), np.zeros(costs.shape[1], np.intp)

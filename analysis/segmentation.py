@@ -65,7 +65,6 @@ class _Levels:
         self._points = points
         self._least_noise = least_noise
         self._residuals = np.zeros(len(points))
-        self._known: dict[tuple[int, int, int], float] = {}
         for low, high in pairwise(self.bounds):
             self._fit(low, high)
         for number in range(len(cuts)):
@@ -84,12 +83,8 @@ class _Levels:
         low, cut, high = self.bounds[number : number + 3]
         if self._is_too_short(low, cut) or self._is_too_short(cut, high):
             return _TOO_SHORT + 1 / (1 + abs(_step(self._points, low, cut, high)))
-        place = max(low, cut - REACH), cut, min(high, cut + REACH)
-        boundary = self._boundary(*place)
-        # Long levels hold their own noise, so no other cut has a say in theirs.
-        if place not in self._known or len(boundary.earlier) or len(boundary.later):
-            self._known[place] = p_value(boundary, len(self._points), self._least_noise)
-        return self._known[place]
+        boundary = self._boundary(max(low, cut - REACH), cut, min(high, cut + REACH))
+        return p_value(boundary, len(self._points), self._least_noise)
 
     def _is_too_short(self, low: int, high: int) -> bool:
         if high == len(self._points):

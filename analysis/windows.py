@@ -60,14 +60,19 @@ def _recalled(
 ) -> dict[int, float]:
     question = f"{_release()} {method.__name__} {least_noise!r} {cuts} ".encode() + points.tobytes()
     key = hashlib.sha256(question).hexdigest()[:32]
-    # Taken out and put back, so that the memo stays in order of use.
-    answer = memo.pop(key, None)
+    answer = memo.get(key)
     if answer is None:
         found = method(points, cuts, least_noise)
         answer = [*found, *found.values()]
-    memo[key] = answer
+    remember(memo, key, answer)
     count = len(answer) // 2
     return dict(zip(map(int, answer[:count]), answer[count:], strict=True))
+
+
+def remember(memo: Memo, key: str, answer: list[float]) -> None:
+    """Taken out and put back, so that the memo stays in order of use."""
+    memo.pop(key, None)
+    memo[key] = answer
 
 
 @functools.cache

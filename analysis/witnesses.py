@@ -94,10 +94,12 @@ def _returns(
     if not len(times):
         return times.astype(np.intp), None
     since = times[0 if noise < CLEAR_NOISE else min(NEAREST, len(times)) - 1]
-    # Once a further level has been seen, the machine may have moved again.
-    others = np.delete(started, np.concatenate((earlier, later)))
-    until = max(times[-1] + TOGETHER, others[others > times[-1]].min(initial=math.inf))
-    returns = earlier[(started[earlier] > since) & (started[earlier] < until)]
+    returns = earlier[started[earlier] > since]
+    if len(returns):
+        # Once a further level has been seen, the machine may have moved again.
+        others = np.delete(started, np.concatenate((earlier, later)))
+        until = max(times[-1] + TOGETHER, others[others > times[-1]].min(initial=math.inf))
+        returns = returns[started[returns] < until]
     if noise < CLEAR_NOISE:
         # A commit that was measured again often enough has moved to the later level with its runs.
         moved = launches.points[later[(started[later] < since) & (way[later] < 0.5)]]

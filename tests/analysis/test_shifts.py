@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pacekeeper.analysis import creep
 from pacekeeper.analysis.shifts import find_shifts
 from pacekeeper.analysis.windows import MARGIN, STRIDE
 
@@ -149,9 +150,20 @@ def test_creep_is_one_shift(before, after, per_commit):
 
 
 def test_a_step_after_creep_stays_a_step():
-    creep, step = find_shifts(measured(*creeping(15, 10), (1.4, 10)))
-    assert creep.start == pytest.approx(15, abs=2)
+    drift, step = find_shifts(measured(*creeping(15, 10), (1.4, 10)))
+    assert drift.start == pytest.approx(15, abs=2)
     assert (step.index, step.start) == (45, None)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_skipping_flat_levels_loses_no_creep(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    slopes = [np.linspace(0, rise, 80) for rise in np.linspace(0.01, 0.06, 40)]
+    rows = [slope + random.normal(0, 0.01, 80) for slope in slopes]
+    found = [creep.find_creeps(row, {}, 0.002) for row in rows]
+    assert 0 < sum(map(bool, found)) < len(rows)
+    monkeypatch.setattr(creep, "RAMP_OVER_STEP", math.inf)
+    assert [creep.find_creeps(row, {}, 0.002) for row in rows] == found
 
 
 def test_creep_below_the_threshold_is_not_reported():
