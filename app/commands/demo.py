@@ -15,7 +15,7 @@ from pacekeeper.app.terminal import progress, say
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.places import cache_folder, store_folder
 
-_MEMCPY_EVERY = 5
+_MEMCPY_EVERY = 7
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
