@@ -4,13 +4,15 @@
     python benchmarks/compare.py bisect
 
 TOOL is compare, asv or hyperfine (the last two from PATH), PERCENT the planted slowdown, and
-SECONDS the time it gets. Each round runs every case once, so all share the machine's moods.
+SECONDS the time it gets, or 5x for five times as long as the round's first case took. Each round
+runs every case once, so all share the machine's moods.
 
 The model is a stack of equal blocks, and a slowdown is more of them. The few operations outside
 the stack make the true figure a little smaller than the stated one.
 """
 
 import json
+import math
 import os
 import random
 import shutil
@@ -140,8 +142,10 @@ def by_asv(folder: Path, seconds: float, threshold: float) -> tuple[str, str]:
         start = time.monotonic()
         continuous(3)
         (folder / "cost").write_text(str((time.monotonic() - start) / 3))
-    rounds = max(2, round(seconds / float((folder / "cost").read_text())))
+    rounds = max(2, math.ceil(seconds / float((folder / "cost").read_text())))
+    start = time.monotonic()
     said = continuous(rounds)
+    (folder / "cost").write_text(str((time.monotonic() - start) / rounds))
     if "failed" in said or "time_step" not in said:
         sys.exit(said)
     worse, better = "PERFORMANCE DECREASED" in said, "PERFORMANCE INCREASED" in said
@@ -156,9 +160,10 @@ def by_hyperfine(folder: Path, seconds: float, threshold: float) -> tuple[str, s
         start = time.monotonic()
         call(folder, *commands[0].split())
         (folder / "one").write_text(str(time.monotonic() - start))
-    runs = max(3, round(seconds / 2 / float((folder / "one").read_text())))
+    runs = max(3, math.ceil(seconds / 2 / float((folder / "one").read_text())))
     call(folder, "hyperfine", "-N", "--runs", runs, "--export-json", "out.json", *commands)
     results = json.loads((folder / "out.json").read_text())["results"]
+    (folder / "one").write_text(str(min(result["mean"] for result in results)))
     estimate = from_launches(results[0]["times"], results[1]["times"], HOST_SPREAD)
     return judge(estimate, threshold), f"{estimate.ratio - 1:+.2%}, {runs} runs each"
 
@@ -177,7 +182,9 @@ def verdicts(work: Path, rounds: int, cases: list[str]) -> None:
             if not folder.exists():
                 blocks = 50 if MACHINE.gpu else 10
                 repository(folder, [blocks, round(blocks * (1 + float(percent) / 100))])
-            verdict, detail = TOOLS[tool](folder, float(seconds), float(threshold) / 100)
+            unit = found[cases[0]][number][1] if seconds.endswith("x") else 1
+            allowed = unit * float(seconds.removesuffix("x"))
+            verdict, detail = TOOLS[tool](folder, allowed, float(threshold) / 100)
             found[case].append((verdict, took := time.monotonic() - start))
             print(f"{number + 1:2} {case:18} {verdict:6} {took:4.0f} s  {detail}", flush=True)
     for case, outcomes in found.items():
