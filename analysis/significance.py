@@ -80,7 +80,7 @@ def p_value(boundary: Boundary, series_size: int, least_noise: float) -> float:
     step = levels[1] + right.sum() / len(right) - levels[0] - left.sum() / len(left)
     error = math.sqrt(_step_variance(left, right, noise) * discount)
     by_size = series_size * _student_tails(step / error, freedom)
-    by_run = _run_test(boundary, levels, noise, discount, series_size)
+    by_run = _run_test(boundary, levels, noise, discount, series_size) if by_size < 1 else 1.0
     if max(by_size, by_run) < BEYOND_DOUBT:
         return max(by_size, by_run)
     by_rank = series_size * _rank_test(boundary.left, boundary.right, discount)

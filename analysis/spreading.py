@@ -17,8 +17,8 @@ from pacekeeper.analysis.robust import Points
 from pacekeeper.analysis.shifts import Shift, find_shifts
 from pacekeeper.analysis.windows import Memo, remember
 
-# Starting a helper takes a few tenths of a second, so this much work must lie ahead.
-WORTHWHILE_SECONDS = 2.0
+# Starting a helper takes about this long, so several times as much work must lie ahead.
+START_SECONDS, WORTHWHILE_SECONDS = 0.6, 2.0
 # The pace is known after this share of that time.
 _TRIAL_SHARE = 0.1
 # Training may be running on the other cores.
@@ -34,25 +34,30 @@ def find_all_shifts(rows: Sequence[Points], threshold: float, memo: Memo) -> lis
         spent, left, done = time.monotonic() - began, left - len(row), done + len(row)
         is_known = spent > _TRIAL_SHARE * WORTHWHILE_SECONDS
         if is_known and spent * left > WORTHWHILE_SECONDS * done:
-            return found + _shared(rows[len(found) :], threshold, memo)
+            lead = round(len(found) * START_SECONDS / spent)
+            return found + _shared(rows[len(found) :], lead, threshold, memo)
     return found
 
 
-def _shared(rows: Sequence[Points], threshold: float, memo: Memo) -> list[list[Shift]]:
-    count = min(_usable_cores(), MOST_CORES, len(rows))
-    shares = [rows[number::count] for number in range(count)]
+def _shared(rows: Sequence[Points], lead: int, threshold: float, memo: Memo) -> list[list[Shift]]:
+    """This process takes the first `lead` rows while the helpers start, and then its share."""
+    count = min(_usable_cores(), MOST_CORES, len(rows) - lead)
+    shares = [range(lead + number, len(rows), count) for number in range(1, count)]
+    found: dict[int, list[Shift]] = {}
     with ThreadPoolExecutor() as threads:
-        answers = [threads.submit(_ask, (share, threshold, dict(memo))) for share in shares[1:]]
-        found = [[find_shifts(row, threshold, memo) for row in shares[0]]]
-        for share, answer in zip(shares[1:], answers, strict=True):
-            try:
-                shifts, used = pickle.loads(answer.result())
-            except (OSError, EOFError, subprocess.CalledProcessError, pickle.UnpicklingError):
-                shifts, used = [find_shifts(row, threshold, memo) for row in share], {}
-            for key, value in used.items():
-                remember(memo, key, value)
-            found.append(shifts)
-    return [found[number % count][number // count] for number in range(len(rows))]
+        questions = (([rows[n] for n in share], threshold, dict(memo)) for share in shares)
+        answers = [threads.submit(_ask, question) for question in questions]
+        for number in sorted(set(range(len(rows))).difference(*shares)):
+            found[number] = find_shifts(rows[number], threshold, memo)
+    for share, answer in zip(shares, answers, strict=True):
+        try:
+            shifts, used = pickle.loads(answer.result())
+        except (OSError, EOFError, subprocess.CalledProcessError, pickle.UnpicklingError):
+            shifts, used = [find_shifts(rows[number], threshold, memo) for number in share], {}
+        found.update(zip(share, shifts, strict=True))
+        for key, value in used.items():
+            remember(memo, key, value)
+    return [found[number] for number in range(len(rows))]
 
 
 def _usable_cores() -> int:

@@ -46,11 +46,11 @@ def find_witnesses(change: Change) -> Witnesses:
         for level in (change.old, change.new)
     )
     way = np.zeros(len(launches.values))
-    for runs in (old, new):
-        way[runs] = _way_gone(launches.values[runs], change)
-    wobbles = np.abs(np.concatenate((np.diff(way[old]), np.diff(way[new]))))
+    way[old] = old_way = _way_gone(launches.values[old], change)
+    way[new] = new_way = _way_gone(launches.values[new], change)
+    wobbles = np.abs(np.concatenate((old_way[1:] - old_way[:-1], new_way[1:] - new_way[:-1])))
     noise = median(wobbles) / (MEDIAN_DEVIATE * math.sqrt(2)) if len(wobbles) > 2 else 0.0
-    on_old, on_new = old[way[old] < 0.5][::-1], new[way[new] >= 0.5]
+    on_old, on_new = old[old_way < 0.5][::-1], new[new_way >= 0.5]
     if not len(on_old) or not len(on_new):
         return Witnesses()
 
@@ -63,10 +63,10 @@ def find_witnesses(change: Change) -> Witnesses:
     def speakers(runs: Indices, returned: Indices) -> tuple[Witness, ...]:
         # In noise the change may lie a commit off, so the very nearest run may be the other side's.
         skipped = int(noise >= CLEAR_NOISE and len(runs) > NEAREST)
-        shas = change.series.columns.shas
+        chosen = np.concatenate((runs[skipped : skipped + NEAREST], returned))
+        shas = change.series.columns.shas[launches.points[chosen]]
         return tuple(
-            Witness(launches.run_ids[run], shas[launches.points[run]], launches.started[run])
-            for run in (*runs[skipped : skipped + NEAREST], *returned)
+            map(Witness, launches.run_ids[chosen], shas, launches.started[chosen].tolist())
         )
 
     if followed is None:

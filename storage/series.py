@@ -1,5 +1,6 @@
 """A series and its points. A store may hold millions of points, so they are kept by column."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, overload
@@ -127,7 +128,7 @@ class Series:
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", Points.of(self.points))
 
-    @property
+    @functools.cached_property
     def columns(self) -> Points:
         return Points.of(self.points)
 

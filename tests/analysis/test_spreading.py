@@ -10,6 +10,7 @@ from pacekeeper.analysis.shifts import find_shifts
 @pytest.fixture
 def rows(monkeypatch):
     monkeypatch.setattr(spreading, "WORTHWHILE_SECONDS", 0)
+    monkeypatch.setattr(spreading, "START_SECONDS", 0)
     monkeypatch.setattr(spreading, "_usable_cores", lambda: 3)
     random = np.random.default_rng(0)
     sizes = [40, 3000, 2600, 1, 60, 2500]
