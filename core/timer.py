@@ -103,9 +103,9 @@ class _HostClock:
     def between(self, marks: list[Any]) -> list[float]:
         return [end - start for start, end in zip(marks, marks[1:])]
 
-    def quick_mark(self) -> Callable[[], Any]:
-        """As `mark`, for the next steps of a loop that has settled on its stream."""
-        return self.mark
+    def shortcut(self) -> tuple[list[Any], Any, Any]:
+        """The parts of `mark`, for a settled loop: spare events, their recorder and the stream."""
+        return [], None, None
 
     def peak_memory(self) -> int:
         # On Linux getrusage's peak survives exec, so it may be that of the launching process.
@@ -159,16 +159,8 @@ class _TorchClock(_HostClock):
                 mark.synchronize()
             return [ms / 1e3 for ms in map(self._elapsed, marks, marks[1:])]
 
-    def quick_mark(self) -> Callable[[], Any]:
-        stream, record, spare = self._cuda.current_stream(self.device), self._record, self._spare
-
-        def mark() -> Any:
-            if not spare:
-                return self.mark()
-            record(event := spare.pop(), stream)
-            return event
-
-        return mark
+    def shortcut(self) -> tuple[list[Any], Any, Any]:
+        return self._spare, self._record, self._cuda.current_stream(self.device)
 
     def peak_memory(self) -> int:
         return int(self._cuda.max_memory_allocated(self.device))

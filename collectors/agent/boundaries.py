@@ -34,7 +34,7 @@ class OptimizerTimer(StepTimer):
     """
 
     # What every step touches lies together.
-    __slots__ = ("_count", "_next_read", "_quick_mark", "_steady")
+    __slots__ = ("_count", "_next_read", "_record", "_spare", "_steady", "_stream")
     _explicit = False
 
     def __init__(self) -> None:
@@ -50,7 +50,8 @@ class OptimizerTimer(StepTimer):
         self._discoveries, self._wants_discovery = 0, True
         self._discovered_in = 0
         # The optimizer whose next step is known to be a plain boundary, if there is one.
-        self._steady, self._quick_mark = 0, self._mark
+        self._steady = 0
+        self._take_shortcut()
         # While a CUDA graph is captured: the optimizers that stepped in it.
         self._captured: list[int] | None = None
 
@@ -70,8 +71,12 @@ class OptimizerTimer(StepTimer):
         def after_step(optimizer: Any, args: Any = None, kwargs: Any = None) -> None:
             try:
                 if id(optimizer) == self._steady:
-                    # `_boundary`, written out to save a call.
-                    keep(self._quick_mark())
+                    # `_boundary` and `mark`, written out to save two calls.
+                    if self._spare:
+                        self._record(mark := self._spare.pop(), self._stream)
+                    else:
+                        mark = self._mark()
+                    keep(mark)
                     note(STEP)
                     self._count += 1
                     if self._count >= self._next_read:
@@ -83,6 +88,9 @@ class OptimizerTimer(StepTimer):
                 report_fault()
 
         return after_step
+
+    def _take_shortcut(self) -> None:
+        self._spare, self._record, self._stream = self._clock.shortcut()
 
     def expect_new_model(self) -> None:
         """Another optimizer was made, as for the next fold. It may get a freed one's id."""
@@ -96,7 +104,7 @@ class OptimizerTimer(StepTimer):
             self._stop()
         else:
             super()._catch_up()
-            self._quick_mark = self._clock.quick_mark()
+            self._take_shortcut()
 
     def _stop(self) -> None:
         super()._stop()
@@ -128,7 +136,7 @@ class OptimizerTimer(StepTimer):
         elif self._stepped(key) and trusted and self.enabled and not self._discovery:
             # The step after a discovery is the first in which the model is followed.
             self._steady = key if self._count > self._discovered_in else 0
-            self._quick_mark = self._clock.quick_mark()
+            self._take_shortcut()
 
     def _stepped(self, key: int) -> bool:
         """Whether this ended a step."""
