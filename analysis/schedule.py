@@ -8,11 +8,13 @@ import math
 import random
 from dataclasses import dataclass
 
-# On a CPU and on a GPU. A shared processor's speed changes many times a second, and a pair's noise
-# grows with the root of a turn's length. Far shorter turns would time cold caches.
-_TURN_SECONDS = {False: 0.01, True: 0.02}
+# A shared processor's speed changes many times a second.
+_TURN_SECONDS = 0.02
 # The GPU starts each turn with an empty queue, which hides one step's worth of a new wait for it.
-_LEAST_TURN = {False: 1, True: 16}
+_LEAST_TURN = {False: 4, True: 16}
+# Where no device goes on working between turns. A pair's noise grows with the root of a turn's
+# length, and far shorter ones would time cold caches.
+_CPU_TURN_SECONDS = 0.01
 # A worker that waits for a disk or a timer gains half a batch while it is stopped.
 _TURN_PER_WORKER = 20
 # The loader's queue is full after start-up, and would feed a slightly slow loader's side for long.
@@ -37,11 +39,16 @@ class Schedule:
 
 
 def plan_turns(
-    step_time: float, on_gpu: bool, workers: int, least_steps: int, seconds: float
+    step_time: float,
+    on_gpu: bool,
+    workers: int,
+    least_steps: int,
+    seconds: float,
+    cpu_only: bool = False,
 ) -> Schedule:
     """For a side to train for about `seconds`, at `step_time` each."""
-    in_time = round(_TURN_SECONDS[on_gpu] / step_time)
-    turn = max(_LEAST_TURN[on_gpu], _TURN_PER_WORKER * workers, in_time)
+    least, lasting = (1, _CPU_TURN_SECONDS) if cpu_only else (_LEAST_TURN[on_gpu], _TURN_SECONDS)
+    turn = max(least, _TURN_PER_WORKER * workers, round(lasting / step_time))
     return Schedule(
         turn=min(turn, _MOST_STEPS),
         settling=(_QUEUE_PER_WORKER + 1) * workers,

@@ -54,7 +54,9 @@ class Rounds:
             for side, taker in zip(settings, self._both, strict=True)
         )
         on_gpu = any(report.fields["clock"] != "host" for report in reports)
-        return plan_turns(step_time, on_gpu, workers, least_steps, seconds)
+        # The host's clock also times Apple's and Intel's GPUs, and an explicit timer's loop.
+        cpu_only = not on_gpu and all(side.get("device") == "cpu" for side in settings)
+        return plan_turns(step_time, on_gpu, workers, least_steps, seconds, cpu_only)
 
     def follow(self, schedule: Schedule) -> None:
         dice = random.Random()

@@ -189,8 +189,8 @@ def test_side_that_fails_is_stored_and_shown(project):
 
 
 def test_spent_budget_is_unsure_and_says_what_more_time_would_buy(project, tmp_path):
-    noisy = paced("0.02 * (1 + launch // 2 % 2) * 0.75", before=numbered_launch(tmp_path))
-    found = between(project, paced(), noisy, "--budget", 3)
+    noisy = paced("0.02 * (1.05 if launch % 2 else 0.97)", before=numbered_launch(tmp_path))
+    found = between(project, paced(), noisy, "--budget", 6)
     assert found["verdict"] == "unsure"
     assert "--budget" in notes(found)
 
