@@ -145,15 +145,19 @@ class Part:
         return len(deaths.ranks) == size or waited > SILENT_SECONDS
 
     def _claim(self, entries: list[_Entry]) -> bool:
+        """All ask in the folder of the lowest rank."""
+        place = entries[0].folder if entries else self._folder
         try:
-            ((entries[0].folder if entries else self._folder) / _CLAIMED).mkdir()
+            (place / _CLAIMED).mkdir()
         except OSError:
             return False
-        # One that has stored the run and left is not listed, and its claim has gone with it.
-        if self.is_stored:
-            return False
-        # A part may have ended since it was listed, and its entry then has another name.
+        # A part that ends gives its entry another name, so the first listing may have missed it.
         latest = {entry.folder: entry for entry in (*entries, *self._entries())}
+        # One that has stored the run and left is not listed, and its claim has gone with it.
+        if self.is_stored or (latest and min(latest.values()).folder != place):
+            with contextlib.suppress(OSError):
+                (place / _CLAIMED).rmdir()
+            return False
         self._others = [entry for entry in latest.values() if entry.folder != self._folder]
         return True
 

@@ -42,3 +42,21 @@ def test_run_is_stored_once_whenever_the_other_part_clears_up(
     assert second.gather(second_ranks, FAILED) is None
     second.close()
     assert not list(tmp_path.iterdir())
+
+
+def test_part_that_missed_the_first_in_a_listing_does_not_store_the_run_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "FAILED_SECONDS", -1)
+    monkeypatch.setattr(parts, "SILENT_SECONDS", 0)
+    (first, first_ranks), (second, second_ranks) = (failed_part(tmp_path, rank) for rank in (0, 1))
+    first.beat(first_ranks)
+    touched, gathered = parts._touched, []
+
+    def renamed_meanwhile(path):
+        if path.name.startswith("0 running") and not gathered:
+            gathered.append(None)
+            gathered.append(first.gather(first_ranks, FAILED))
+        return touched(path)
+
+    monkeypatch.setattr(parts, "_touched", renamed_meanwhile)
+    assert second.gather(second_ranks, FAILED) is None
+    assert len(gathered[1][0]) == 2
