@@ -61,8 +61,8 @@ def find_creeps(points: Points, cuts: dict[int, float], least_noise: float) -> l
         if may_creep and (creep := _as_creep(calm, stretch, cuts, least_noise)):
             creeps.append(creep)
         elif first < last:
-            # The stretch may hold a true step beside a creep, and the largest is the likeliest.
-            largest = first + int(np.abs(steps[first:last]).argmax())
+            # The stretch may hold a true step beside a creep: a sharp one, or else the largest.
+            largest = max(range(first, last), key=lambda cut: (is_sharp[cut], abs(steps[cut])))
             # A level that opens the next stretch is tried there, where it may be part of more.
             if not pending or pending[-1][0] > largest + 1:
                 pending.append((largest + 1, last))

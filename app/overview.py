@@ -16,7 +16,6 @@ from pacekeeper.analysis.ratios import ratio_series
 from pacekeeper.analysis.witnesses import find_witnesses
 from pacekeeper.collectors.repository import Repository
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.garbage import gc_paused
 from pacekeeper.history import Sighting, first_parent_line, main_branch_of
 from pacekeeper.places import repository_root
 from pacekeeper.run import Commit, Environment
@@ -55,7 +54,6 @@ class Overview:
         return set().union(*(series.columns.shas for series in self.series))
 
 
-@gc_paused()
 def read_overview(
     store: Path, folder: Path, branch: str | None = None, threshold: float = DEFAULT_THRESHOLD
 ) -> Overview:

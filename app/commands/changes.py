@@ -10,6 +10,7 @@ from pacekeeper.analysis.noise import blinding_noise
 from pacekeeper.app import options, wording
 from pacekeeper.app.overview import Finding, Overview, read_overview
 from pacekeeper.app.terminal import print_json, progress, say
+from pacekeeper.garbage import gc_paused
 from pacekeeper.places import store_folder
 from pacekeeper.units import counted
 
@@ -26,6 +27,7 @@ def add_scope(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--branch", help="the branch to follow (default: the main one)")
 
 
+@gc_paused()
 def run(args: argparse.Namespace) -> int:
     store = store_folder(args.store, Path.cwd())
     overview = read_overview(store, Path.cwd(), args.branch, args.threshold)

@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 from pacekeeper.analysis import spreading
@@ -27,10 +28,25 @@ def test_other_cores_find_what_one_would_and_their_work_is_remembered(rows, monk
 
     monkeypatch.setattr(spreading, "find_shifts", counted)
     assert spreading.find_all_shifts(rows, 0.02, memo) == expected
-    assert (memo, here) == (alone, [40, 3000, 60])
+    assert (memo, here) == (alone, [3000, 40, 2600])
 
 
 @pytest.mark.parametrize("python", ["/absent/python", "false", "true", "echo"])
 def test_helper_that_fails_costs_only_time(rows, monkeypatch, python):
     monkeypatch.setattr(sys, "executable", python)
     assert spreading.find_all_shifts(rows, 0.02, {}) == [find_shifts(row) for row in rows]
+
+
+def test_interruption_leaves_no_helper_behind(rows, monkeypatch):
+    before, seen = set(psutil.Process().children()), []
+
+    def interrupted(row, *settings):
+        seen.extend(set(psutil.Process().children()) - before)
+        if seen:
+            raise KeyboardInterrupt
+        return find_shifts(row, *settings)
+
+    monkeypatch.setattr(spreading, "find_shifts", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        spreading.find_all_shifts(rows, 0.02, {})
+    assert [helper.is_running() for helper in seen] == [False, False]
