@@ -11,7 +11,7 @@ def test_every_commit_changes_the_script_and_the_last_one_trains(tmp_path):
     subjects = demo.git("log", "--reverse", "--format=%s", "--", "train.py").splitlines()
     assert subjects == [edit.subject for edit in history.EDITS]
     demo.collect("--device", "cpu", command=None, steps=2)
-    assert demo.only_run().measurement.workload.samples == 2
+    assert demo.only_run().measurement.workload.input_shape == (1, 320)
 
 
 def test_recording_is_readable_and_its_folder_is_used_again(tmp_path):
