@@ -51,10 +51,8 @@ def large_cuts(points: Points, cuts: list[int], threshold: float) -> list[int]:
 
 
 def falls_short(step: float, threshold: float) -> bool:
-    """Whether a step on the log scale is a relative change of less than `threshold`."""
-    if step >= 0:
-        return step < math.log1p(threshold)
-    return -math.expm1(step) < threshold
+    """Whether a step on the log scale, up or down, is a factor of less than 1 + `threshold`."""
+    return abs(step) < math.log1p(threshold)
 
 
 class _Levels:

@@ -55,8 +55,9 @@ class _Move:
 def find_shifts(
     values: Sequence[float] | Points, threshold: float = 0.02, memo: Memo | None = None
 ) -> list[Shift]:
-    """The shifts of at least `threshold` (relative), oldest first.
+    """The shifts of at least `threshold`, oldest first.
 
+    It is a share of the lower level, so a time and its rate have the same shifts.
     Values that are not finite are gaps: they are skipped, and keep their place in the indices.
     `memo` saves work when a long series comes again with more points, and changes no result.
     """
@@ -83,7 +84,7 @@ def find_shifts(
             start=int(places[move.start]) if move.start < move.end else None,
         )
         for move, (before, after) in zip(moves, pairwise(levels), strict=True)
-        if after != before and abs(after - before) >= threshold * abs(before)
+        if after != before and abs(after - before) >= threshold * min(abs(before), abs(after))
     ]
 
 

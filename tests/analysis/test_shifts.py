@@ -108,6 +108,14 @@ def test_with_three_points_or_fewer_only_a_very_large_jump_counts(values, expect
     assert indices(values) == expected
 
 
+@pytest.mark.parametrize(("factor", "threshold"), [(1.3, 0.28), (6, 4.0)])
+def test_a_time_and_its_rate_pass_the_same_threshold(factor, threshold):
+    for level in (factor, 1 / factor):
+        values = measured((1, 10), (level, 10), (1, 10))
+        assert indices(values, threshold) == [10, 20]
+        assert indices(values, 1.3 * threshold) == []
+
+
 def test_a_step_below_the_threshold_is_not_reported():
     values = measured((1, 30), (1.01, 30), (1.06, 30), noise=0.001)
     assert indices(values) == [60]
