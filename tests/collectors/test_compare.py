@@ -43,6 +43,15 @@ def test_real_sleep_is_seen_on_the_real_clock(project):
     assert between(project, slow, quick, "--steps", 10)["verdict"] == "faster"
 
 
+def test_line_that_holds_the_whole_slowdown_is_said_to(project):
+    quick, slow = (timed_loop(body=f"time.sleep({seconds})") for seconds in (0.01, 0.03))
+    project.commit({"train.py": quick})
+    project.commit({"train.py": slow})
+    said = project.run("compare", "HEAD~1", "HEAD", "--steps", 10, *TRAIN, status=1).stdout
+    assert "time.sleep(0.03)" in said
+    assert "No one change stands out" not in said
+
+
 def test_stall_at_every_tenth_step_counts_in_full(project):
     found = between(project, paced(), paced("0.02 + 0.03 * (step % 10 == 0)"), status=1)
     assert found["ratio"] == pytest.approx(1.15, abs=0.005)

@@ -38,13 +38,15 @@ def largest_change(case: Case) -> Iterator[Suspect]:
     if not entries:
         return
     top = largest(entries)
+    most = top.extra > case.extra / 2
+    opening = "Most of the extra time" if most else "No one change stands out. The largest"
     yield Suspect(
         "largest change",
-        f"No one change stands out. The largest is in {top.name or 'the time of a line'}",
+        f"{opening} is in {top.name or 'one line'}",
         [top],
         [shift("its time", times([top]), "s")],
-        "When everything is a little slower, suspect the machine: `compare` measures both sides "
-        "in turns.",
+        "Unless the diff explains it or the sides ran in turns, suspect the machine: `compare` "
+        "rules that out.",
         blames_code=False,
     )
 
