@@ -47,7 +47,8 @@ def test_line_that_holds_the_whole_slowdown_is_said_to(project):
     quick, slow = (timed_loop(body=f"time.sleep({seconds})") for seconds in (0.01, 0.03))
     project.commit({"train.py": quick})
     project.commit({"train.py": slow})
-    said = project.run("compare", "HEAD~1", "HEAD", "--steps", 10, *TRAIN, status=1).stdout
+    arguments = "compare", "HEAD~1", "HEAD", "--steps", 10, *TRAIN
+    said = project.run(*arguments, status=1, PACEKEEPER_PROFILE="on").stdout
     assert "time.sleep(0.03)" in said
     assert "No one change stands out" not in said
 
