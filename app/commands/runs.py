@@ -7,7 +7,8 @@ from typing import Any
 from pacekeeper.app.commands import options
 from pacekeeper.app.commands.series_options import add_param_option, params_of
 from pacekeeper.app.render.terminal import print_json, progress, say, table
-from pacekeeper.app.services.runs import RunsRequest, forgotten_runs, list_runs
+from pacekeeper.app.services.forget import forgotten_runs
+from pacekeeper.app.services.runs import RunsRequest, list_runs
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.metrics import STEP_TIME
 from pacekeeper.paths import store_folder

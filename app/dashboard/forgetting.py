@@ -5,8 +5,7 @@ import streamlit as st
 from pacekeeper.app.dashboard import controls
 from pacekeeper.app.dashboard.views.markup import tag
 from pacekeeper.app.dashboard.visit import Visit
-from pacekeeper.app.services.forget import ForgetRequest, forget, restore
-from pacekeeper.app.services.runs import forgotten_runs
+from pacekeeper.app.services.forget import ForgetRequest, forget, forgotten_runs, restore
 from pacekeeper.run import Run, short_sha
 
 _LONGEST_NOTE = 500

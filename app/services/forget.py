@@ -36,6 +36,13 @@ class Purged:
     in_history: bool
 
 
+def forgotten_runs(store: Path) -> list[Forgetting]:
+    """The latest to be forgotten first."""
+    amendments = Journal(store).amendments()
+    forgotten = map(amendments.renamed, amendments.forgotten.values())
+    return sorted(forgotten, key=lambda each: each.made.timestamp(), reverse=True)
+
+
 def forget(request: ForgetRequest) -> list[Forgetting]:
     chosen = _chosen(request)
     if due := [each for each in chosen if each.state != "purged"]:

@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from pacekeeper.app.services.export import ExportRequest, filter_of
 from pacekeeper.app.services.regressions import read_branch
 from pacekeeper.storage.database.connection import Database
-from pacekeeper.storage.journal.amendments import Forgetting
-from pacekeeper.storage.journal.files import Journal
 from pacekeeper.storage.queries.listing import ListedRun, newest_runs
 
 
@@ -33,10 +30,3 @@ def list_runs(request: RunsRequest) -> RunList:
         wanted = filter_of(request, read_branch(connection, request.folder, request.branch))
         runs, total = newest_runs(connection, wanted, request.only_failed, request.limit)
     return RunList(runs, total, database.problems)
-
-
-def forgotten_runs(store: Path) -> list[Forgetting]:
-    """The latest to be forgotten first."""
-    amendments = Journal(store).amendments()
-    forgotten = map(amendments.renamed, amendments.forgotten.values())
-    return sorted(forgotten, key=lambda each: each.made.timestamp(), reverse=True)

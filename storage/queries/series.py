@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pacekeeper.conditions import conditions_of
 from pacekeeper.metrics import LARGEST, SMALLEST, STEP_TIME
@@ -26,19 +29,19 @@ WITH line AS (
 ), reach AS (
     SELECT probe, machine, definition, count(DISTINCT commit_sha) AS commits
     FROM runs WHERE in_series AND status = 'ok' GROUP BY ALL
-), launches AS (
-    SELECT stored_runs.rowid AS run, run_id, probe, kind, machine, position, commits, started,
-        hash(definition, recounted IN ('steps', 'tokens') IS TRUE) AS definition,
-        hash({_SETUP}) AS setup, hash({_ENVIRONMENT}) AS environment
-    FROM stored_runs JOIN line USING (commit_sha) JOIN reach USING (probe, machine, definition)
-    WHERE in_series AND run_id NOT IN (FROM replaced_runs)
 )
-SELECT hash(probe, params, machine) AS family, hash({_SERIES}) AS series,
-    position, definition, setup, environment, run, epoch(started) AS started, value,
-    if(metric = '{STEP_TIME}', coalesce(list_avg(samples), value), value) AS mean
-FROM figures JOIN launches USING (run_id)
-WHERE value = 0 OR abs(value) BETWEEN {SMALLEST} AND {LARGEST}
-ORDER BY family, position, commits, launches.started, hash(run_id)
+SELECT stored_runs.rowid AS run, position, epoch(started) AS started,
+    hash(definition, recounted IN ('steps', 'tokens') IS TRUE) AS definition,
+    hash({_SETUP}) AS setup, hash({_ENVIRONMENT}) AS environment
+FROM stored_runs JOIN line USING (commit_sha) JOIN reach USING (probe, machine, definition)
+WHERE in_series AND run_id NOT IN (FROM replaced_runs)
+ORDER BY position, commits, stored_runs.started, hash(run_id)
+"""
+_FIGURES = f"""
+SELECT stored_runs.rowid AS run, hash(probe, params, machine) AS family, hash({_SERIES}) AS series,
+    value, if(metric = '{STEP_TIME}', coalesce(list_avg(samples), value), value) AS mean
+FROM figures JOIN stored_runs USING (run_id)
+WHERE in_series AND (value = 0 OR abs(value) BETWEEN {SMALLEST} AND {LARGEST})
 """
 _NAMES = f"""
 SELECT {_SERIES}, hash({_SERIES}), arg_max(better, figures.entry)
@@ -48,10 +51,9 @@ FROM figures JOIN runs USING (run_id) GROUP BY ALL ORDER BY ALL
 
 def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
     """Every series, with the points that lie on `line`, in its order."""
-    rows = connection.execute(_LAUNCHES, ["\n".join(line)]).fetchnumpy()
-    if not len(rows["value"]):
+    columns = _figures_along(connection, line)
+    if not len(columns["value"]):
         return []
-    columns = {name: np.asarray(column) for name, column in rows.items()}
     kept = _of_usual_commands(columns["family"], columns["position"], columns["definition"])
     kept = kept[np.argsort(columns["series"][kept], kind="stable")]
     parts = np.split(kept, _starts(columns["series"][kept])[1:])
@@ -60,7 +62,7 @@ def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
     hashes, setups = _setups(connection)
     conditions = _conditions(connection, columns)
 
-    def points(part: Indices, column: str) -> Points:
+    def points(part: Indices) -> Points:
         starts = _starts(columns["position"][part])
         counts = np.diff(starts, append=len(part))
         latest = starts + counts - 1
@@ -68,14 +70,14 @@ def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
         current = np.add.reduceat(~outdated, starts, dtype=np.intp)
         launches = Launches(
             np.repeat(np.arange(len(starts)), counts),
-            columns[column][part],
+            columns["value"][part],
             columns["started"][part],
             run_ids[columns["run"][part]],
             outdated,
         )
         return Points(
             shas=shas[columns["position"][part[starts]]],
-            values=_medians(launches, starts, current),
+            values=_medians(launches, current),
             runs=current,
             setups=setups[np.searchsorted(hashes, columns["setup"][part[latest]])],
             launches=launches,
@@ -87,10 +89,36 @@ def series_along(connection: Connection, line: Sequence[str]) -> list[Series]:
         _NAMES
     ).fetchall():
         if (part := rows_of.get(key)) is not None:
-            means = points(part, "mean") if (kind, metric) == ("project", STEP_TIME) else None
+            own, has_means = points(part), (kind, metric) == ("project", STEP_TIME)
+            means = _with_values(own, columns["mean"][part]) if has_means else None
             name = probe, kind, json.loads(text), metric, unit, machine
-            found.append(Series(*name, points(part, "value"), better, means))
+            found.append(Series(*name, own, better, means))
     return found
+
+
+def _figures_along(connection: Connection, line: Sequence[str]) -> dict[str, NDArray[Any]]:
+    """Each figure with the columns of its launch, by family and then in the launches' order.
+
+    DuckDB would hold several copies of these rows to sort them, so they are joined here.
+    """
+    launches = connection.execute(_LAUNCHES, ["\n".join(line)]).fetchnumpy()
+    figures = connection.execute(_FIGURES).fetchnumpy()
+    runs = launches.pop("run")
+    rows = np.flatnonzero(np.isin(figures["run"], runs))
+    by_run = np.argsort(runs)
+    launch = by_run[np.searchsorted(runs, figures["run"][rows], sorter=by_run)]
+    order = np.lexsort((launch, figures["family"][rows]))
+    return {
+        name: np.asarray(table.pop(name))[chosen]
+        for table, chosen in ((figures, rows[order]), (launches, launch[order]))
+        for name in list(table)
+    }
+
+
+def _with_values(points: Points, values: Floats) -> Points:
+    """The same launches with other values. All other columns are shared, which saves memory."""
+    launches = replace(points.launches, values=values)
+    return replace(points, values=_medians(launches, points.runs), launches=launches)
 
 
 def _of_usual_commands(families: Indices, positions: Indices, definitions: Indices) -> Indices:
@@ -125,10 +153,11 @@ def _starts(column: Indices) -> Indices:
     return np.flatnonzero(np.append(True, column[1:] != column[:-1]))
 
 
-def _medians(launches: Launches, starts: Indices, counts: Indices) -> Floats:
-    if len(starts) == len(launches.values):
+def _medians(launches: Launches, counts: Indices) -> Floats:
+    if len(counts) == len(launches.values):
         return launches.values
     assert launches.outdated is not None
+    starts = _starts(launches.points)
     ordered = launches.values[np.lexsort((launches.values, launches.outdated, launches.points))]
     medians: Floats = ordered[starts + (counts - 1) // 2] / 2 + ordered[starts + counts // 2] / 2
     return medians

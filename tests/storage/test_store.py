@@ -50,6 +50,18 @@ def test_point_is_the_median_of_the_latest_commands_runs(tmp_path):
     assert [(point.value, point.runs) for point in series.points] == [(2.0, 3)]
 
 
+def test_mean_step_times_have_their_own_medians_and_share_the_other_columns(tmp_path):
+    for samples in ((1.0, 1.0, 28.0), (2.0, 2.0, 2.0), (3.0, 3.0, 9.0)):
+        run = made_up_run(COMMIT, {"step_time": samples[0]})
+        results = (dataclasses.replace(run.measurement.results[0], samples=samples),)
+        found = dataclasses.replace(run.measurement, results=results)
+        Journal(tmp_path).add_run(dataclasses.replace(run, measurement=found))
+    with Database(tmp_path).reading() as connection:
+        (series,) = series_along(connection, [COMMIT.sha])
+    assert (series.points[0].value, series.judged.points[0].value) == (2.0, 5.0)
+    assert series.means.launches.run_ids is series.columns.launches.run_ids
+
+
 def test_one_experiment_does_not_displace_the_command_of_the_series(tmp_path):
     add(tmp_path, 1.0)
     Journal(tmp_path).add_run(made_up_run(made_up_commit(2), {"step_time": 1.0}))

@@ -3,6 +3,8 @@
 import csv
 import dataclasses
 import json
+import subprocess
+import sys
 
 import altair
 import pytest
@@ -153,3 +155,9 @@ def test_stall_that_is_flagged_in_the_mean_is_drawn_in_the_mean(tmp_path):
     snapshot = Snapshot(ChangesRequest(tmp_path, tmp_path))
     (panel,) = panels.panels_of(snapshot, snapshot.families["train"])
     assert (panel.hint[:4], panel.lines[0].points[-1].value) == ("mean", 1.5)
+
+
+def test_pages_do_not_load_pandas_which_takes_much_memory():
+    script = "import sys, pacekeeper.app.dashboard.frame; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "pacekeeper.app.dashboard.pages.run" in loaded and "pandas" not in loaded
