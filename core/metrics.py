@@ -118,3 +118,8 @@ def label_of(metric: str) -> str:
 def direction_of(metric: str, imported: Better | None) -> Better | None:
     """Which way is better. `imported` is what a file said of a metric that is not ours."""
     return METRICS[metric].better if metric in METRICS else imported
+
+
+def time_power(better: Better | None) -> int:
+    """A value to this power grows with the time that the work takes: -1 for a rate, else 1."""
+    return -1 if better == "higher" else 1

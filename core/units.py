@@ -34,6 +34,23 @@ def quantity(value: float, unit: str) -> str:
     return f"{three_digits(value / divisor)} {scaled_unit}".rstrip()
 
 
+def describe_ratio(
+    ratio: float, interval: tuple[float, float] | None = None, word: str = ""
+) -> str:
+    """The new time over the old as "8.4% slower (7.9 to 8.9%)", or from 2 on as "2.3× faster".
+
+    `word` stands in place of "slower" or "faster".
+    """
+    factor, *ends = (value if ratio > 1 else 1 / value for value in (ratio, *(interval or ())))
+    unit, digits = ("×", 1) if factor >= 2 else ("%", 1 if factor < 1.1 else 0)
+    amount, *span = (
+        f"{value if factor >= 2 else 100 * (value - 1):.{digits}f}"
+        for value in (factor, *sorted(ends))
+    )
+    text = f"{amount}{unit} {word or ('slower' if ratio > 1 else 'faster')}"
+    return text + (f" ({' to '.join(span)}{unit})" if span else "")
+
+
 def size(count: int) -> str:
     """An exact size, such as 256 MiB or 68 MB."""
     for divisor, prefix in (*_PREFIXES["B"][:-1], *_DECIMAL):

@@ -11,7 +11,9 @@ from pacekeeper.analysis.comparison.run_differences import recounted
 from pacekeeper.analysis.comparison.verdicts import Estimate, exceeds, judge
 from pacekeeper.metrics import METRICS, PAUSE_TIME, STEP_TIME
 from pacekeeper.run import Run, Workload
-from pacekeeper.units import quantity
+from pacekeeper.units import describe_ratio, quantity
+
+_ROUNDING = 0.005
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,7 @@ def _time(side: Sequence[Run], basis: Basis) -> float:
 
 
 def _describe(each: ComparedMetric) -> str:
-    factor = max(each.ratio, 1 / each.ratio)
-    size = f"{factor:.1f}×" if factor >= 1.95 else f"{factor - 1:.0%}"
-    change = f"{size} {'slower' if each.ratio > 1 else 'faster'}" if size != "0%" else "the same"
+    change = describe_ratio(each.ratio) if exceeds(each.ratio, _ROUNDING) else "the same"
     values = " → ".join(quantity(value, each.unit) for value in (each.base, each.head))
     return f"{METRICS[each.metric].label.lower()} {values} ({change})"
 

@@ -7,7 +7,7 @@ from statistics import fmean
 from pacekeeper.analysis.comparison.verdicts import GPU_SPREAD, HOST_SPREAD
 from pacekeeper.comparisons import PairResult
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.metrics import METRICS, label_of
+from pacekeeper.metrics import METRICS, label_of, time_power
 from pacekeeper.run import Measurement, Run
 from pacekeeper.units import counted, describe_params
 
@@ -57,6 +57,5 @@ def _log_times(found: Measurement) -> dict[str, float]:
         metric = METRICS[result.metric]
         case = describe_params({k: v for k, v in result.params.items() if k != "version"})
         if metric.flagged and result.value > 0 and (case not in cases or metric.better == "higher"):
-            sign = -1 if metric.better == "higher" else 1
-            cases[case] = result.metric, sign * math.log(result.value)
+            cases[case] = result.metric, time_power(metric.better) * math.log(result.value)
     return {f"{label_of(metric)} ({case})": time for case, (metric, time) in cases.items()}

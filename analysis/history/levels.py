@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pacekeeper.analysis.detector.robust_stats import median
 from pacekeeper.analysis.detector.segmentation import SETTLED_POINTS
 from pacekeeper.analysis.regressions.changes import Change
-from pacekeeper.metrics import SPEEDS
+from pacekeeper.metrics import SPEEDS, time_power
 from pacekeeper.series import Point, Series
 
 
@@ -31,5 +31,5 @@ def shows(series: Series, change: Change, position: Mapping[str, int]) -> bool:
     after = points.values[start : start + min(SETTLED_POINTS, len(change.new))]
     if not len(before) or not len(after) or min(*before, *after, change.levels_time_ratio) <= 0:
         return False
-    moved = math.log(median(after) / median(before)) * (-1 if series.direction == "higher" else 1)
+    moved = math.log(median(after) / median(before)) * time_power(series.direction)
     return 0.5 <= moved / (math.log(change.levels_time_ratio) or math.inf) <= 2

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pacekeeper.analysis.comparison.judging_metric import judging_metric
 from pacekeeper.config import RatioConfig, RatioTerm
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.metrics import BANDWIDTH, MATMUL_RATE, METRICS
+from pacekeeper.metrics import BANDWIDTH, MATMUL_RATE, METRICS, time_power
 from pacekeeper.run import Workload
 from pacekeeper.series import Series
 from pacekeeper.series_key import has_params
@@ -47,7 +47,7 @@ def _pick(name: str, side: RatioTerm, metric: str, candidates: Sequence[Series])
 
 
 def _divide(name: str, of: Series, over: Series) -> Series:
-    power = 1 if METRICS[of.metric].better == "higher" else -1
+    power = -time_power(METRICS[of.metric].better)
     below = {point.sha: point for point in over.points}
     points = tuple(
         dataclasses.replace(

@@ -34,6 +34,7 @@ from pacekeeper.metrics import (
     THROUGHPUT,
     TOKEN_THROUGHPUT,
     TRAINING,
+    time_power,
 )
 from pacekeeper.run import IMPORTED, NO_COMMIT, short_sha
 from pacekeeper.series import Point, Series, Setup
@@ -92,7 +93,7 @@ class Change:
     def time_ratio(self) -> float | None:
         """How many times as long the same work takes."""
         if self.compared_ratio:
-            return self.compared_ratio ** (-1 if self.series.direction == "higher" else 1)
+            return self.compared_ratio ** time_power(self.series.direction)
         return self.levels_time_ratio
 
     @property
@@ -100,8 +101,7 @@ class Change:
         """The same, by the series' two levels alone."""
         if not self.before or not self.after:
             return None
-        rate = self.series.direction == "higher"
-        return self.before / self.after if rate else self.after / self.before
+        return (self.after / self.before) ** time_power(self.series.direction)
 
     def reaches(self, threshold: float) -> bool:
         """As a share of its lower level. A change in learning, or below a floor, always does."""

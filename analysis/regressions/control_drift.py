@@ -9,7 +9,14 @@ import numpy as np
 from pacekeeper.analysis.detector.robust_stats import jitter, median
 from pacekeeper.analysis.regressions.changes import Change
 from pacekeeper.analysis.regressions.evidence_runs import EvidenceRun, EvidenceRuns
-from pacekeeper.metrics import BANDWIDTH, COPY_BANDWIDTHS, METRICS, STEP_TIME, THROUGHPUT
+from pacekeeper.metrics import (
+    BANDWIDTH,
+    COPY_BANDWIDTHS,
+    METRICS,
+    STEP_TIME,
+    THROUGHPUT,
+    time_power,
+)
 from pacekeeper.series import Control
 
 # A control runs about every ten minutes, between commits. One further off than this is ignored.
@@ -49,7 +56,7 @@ def _drift(control: Control, evidence_runs: EvidenceRuns) -> Drift | None:
     old, new = old - new, new - old
     if not old or not new:
         return None
-    sign = 1 if METRICS[control.metric].better == "lower" else -1
+    sign = time_power(METRICS[control.metric].better)
     before, after = (median(np.log(control.values[list(side)])) for side in (old, new))
     nearby = control.values[max(0, min(old | new) - NOISE_RUNS) : max(old | new) + NOISE_RUNS]
     noise = jitter(np.log(nearby)) if len(nearby) >= FEWEST_NOISE_RUNS else 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from pacekeeper.analysis.detector.robust_stats import median
 from pacekeeper.analysis.detector.segmentation import SETTLED_POINTS
 from pacekeeper.analysis.regressions.leading_series import leading_series
-from pacekeeper.metrics import METRICS
+from pacekeeper.metrics import METRICS, time_power
 from pacekeeper.series import Series
 
 
@@ -25,7 +25,7 @@ class Succession:
 
     @property
     def time_ratio(self) -> float:
-        return (self.after / self.before) ** (-1 if self.new.direction == "higher" else 1)
+        return (self.after / self.before) ** time_power(self.new.direction)
 
 
 def find_successions(

@@ -10,7 +10,7 @@ import numpy as np
 from pacekeeper.analysis.detector.robust_stats import Points, median
 from pacekeeper.analysis.detector.shifts import Shift, find_shifts
 from pacekeeper.marks import Settlement
-from pacekeeper.metrics import OVERALL_THROUGHPUT, TRAINING
+from pacekeeper.metrics import OVERALL_THROUGHPUT, TRAINING, time_power
 from pacekeeper.series import Series
 from pacekeeper.series_key import SeriesKey
 
@@ -34,7 +34,7 @@ def confirmed_steps(series: Series, settlements: Sequence[Settlement]) -> dict[i
     for index, made in settlements_in(series, settlements).items():
         differs = made[-1].verdict in ("slower", "faster")
         if differs and any(settlement.follow_up for settlement in made):
-            steps[index] = made[-1].ratio ** (-1 if series.direction == "higher" else 1)
+            steps[index] = made[-1].ratio ** time_power(series.direction)
     return steps
 
 

@@ -13,7 +13,7 @@ from pacekeeper.analysis.regressions.findings import Finding
 from pacekeeper.analysis.regressions.settled_steps import settlements_in
 from pacekeeper.analysis.regressions.step_chances import StepChance, step_chances
 from pacekeeper.marks import Settlement
-from pacekeeper.metrics import TRAINING
+from pacekeeper.metrics import TRAINING, time_power
 from pacekeeper.series import Point, Series
 
 # A step with this probability starts a follow-up. That then compares the steps that are not
@@ -93,7 +93,7 @@ def _steps_not_compared(
         low, high = max(low, wanted[0] - _CONTEXT), min(high, wanted[-1] + _CONTEXT)
         if points.values[low:high].min() <= 0:
             continue
-        log_times = np.log(points.values[low:high]) * (-1 if series.direction == "higher" else 1)
+        log_times = np.log(points.values[low:high]) * time_power(series.direction)
         latest = {index - low: made[-1] for index, made in compared.items() if low < index < high}
         steps = step_chances(log_times, threshold, latest)
         yield from ((index, steps[index - low]) for index in wanted if index not in compared)

@@ -4,10 +4,10 @@ from pacekeeper.analysis.causes.explaining import Cause
 from pacekeeper.analysis.causes.locating import Source
 from pacekeeper.analysis.causes.tables import ComparedTotal, OperatorChange
 from pacekeeper.analysis.checks.check import Check
-from pacekeeper.app.render.wording import describe_factor, describe_time_change
+from pacekeeper.app.render.wording import describe_time_change
 from pacekeeper.app.services.explain import ComparisonReport
 from pacekeeper.metrics import label_of
-from pacekeeper.units import quantity
+from pacekeeper.units import describe_ratio, quantity
 
 SHOWN_COMMITS, SHOWN_DIFFERENCES = 10, 12
 _EDITS = {
@@ -38,15 +38,12 @@ def check_state(check: Check) -> str:
 
 
 def _speed(report: ComparisonReport) -> str:
-    ratio, (low, high) = report.ratio, report.interval
     if report.verdict in ("same", "unsure"):
-        spread = describe_time_change(ratio, low, high)
+        spread = describe_time_change(report.ratio, *report.interval)
         if report.verdict == "same":
             return f"is the same, within {100 * report.threshold:g}%: {spread}"
         return f"is unsure: {spread}"
-    if report.verdict == "faster":
-        ratio, low, high = 1 / ratio, 1 / high, 1 / low
-    return f"is {describe_factor(ratio, report.verdict, (low, high))}"
+    return f"is {describe_ratio(report.ratio, report.interval)}"
 
 
 def timing(report: ComparisonReport) -> str:

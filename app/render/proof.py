@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from pacekeeper.app.render.wording import describe_factor, describe_time_change
+from pacekeeper.app.render.wording import describe_time_change
 from pacekeeper.comparisons import Verdict
 from pacekeeper.proofs import EditPlace, Interval, Proof, ProvenCause
-from pacekeeper.units import counted, shortened
+from pacekeeper.units import counted, describe_ratio, shortened
 
 PATCH = "This patch undoes those edits. Apply it to head with git apply."
 MASKED = "Secrets are masked in this patch and binary files left out, so it may not apply as it is."
@@ -126,14 +126,11 @@ def _effect(cause: ProvenCause, forwards: bool) -> str:
 
 
 def _change(verdict: Verdict, ratio: float, interval: Interval, other: str = "") -> str:
-    low, high = interval
     if verdict in ("same", "unsure"):
         word, link = ("the same", "as") if verdict == "same" else ("unsure", "against")
         word += f" {link} {other}" if other else ""
-        return f"{word}: {describe_time_change(ratio, low, high)}"
-    if verdict == "faster":
-        ratio, low, high = 1 / ratio, 1 / high, 1 / low
-    return describe_factor(ratio, f"{verdict} than {other}" if other else verdict, (low, high))
+        return f"{word}: {describe_time_change(ratio, *interval)}"
+    return describe_ratio(ratio, interval, f"{verdict} than {other}" if other else verdict)
 
 
 def _aligned(shown: list[Row]) -> list[str]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from pacekeeper.analysis.checks.check import describe_change
 from pacekeeper.analysis.regressions.cost import Cost
 from pacekeeper.analysis.tuning.footprints import payback
-from pacekeeper.app.render.wording import describe_factor, describe_hours, describe_time_change
+from pacekeeper.app.render.wording import describe_hours, describe_time_change
 from pacekeeper.app.services.tune import Tuning
 from pacekeeper.recipes import Footprint, Instruction, Recipe, Trial
 from pacekeeper.run import variant_name
-from pacekeeper.units import counted, quantity
+from pacekeeper.units import counted, describe_ratio, quantity
 
 NO_DIAGNOSIS = (
     "There is no diagnosis, and no switch applies: the profile has no operators of torch. "
@@ -38,10 +38,8 @@ def gain(trial: Trial) -> str:
     if not trial.estimate:
         return trial.outcome
     ratio, low, high = trial.estimate
-    if trial.outcome == "faster":
-        return describe_factor(1 / ratio, "faster", (1 / high, 1 / low))
-    if trial.outcome == "slower":
-        return describe_factor(ratio, "slower", (low, high))
+    if trial.outcome in ("slower", "faster"):
+        return describe_ratio(ratio, (low, high))
     return f"{trial.outcome}, {describe_time_change(ratio, low, high)}"
 
 

@@ -15,7 +15,7 @@ from pacekeeper.metrics import (
     label_of,
 )
 from pacekeeper.run import Commit, Params, Run, short_sha
-from pacekeeper.units import counted, describe_params, quantity
+from pacekeeper.units import counted, describe_params, describe_ratio, quantity
 
 if TYPE_CHECKING:  # `collect` words its runs without loading DuckDB and NumPy.
     from pacekeeper.analysis.history.idle_machines import Silence
@@ -66,21 +66,6 @@ def describe_run(run: Run) -> str:
     return f"{figures}, on {len(found.ranks):,} ranks" if found.ranks else figures
 
 
-def describe_factor(factor: float, word: str, interval: tuple[float, float] | None = None) -> str:
-    """A factor of at least 1 as "8.4% slower (7.9 to 8.9%)", or from 2 on as "2.3× slower"."""
-    unit, digits = ("×", 1) if factor >= 2 else ("%", 1 if factor < 1.1 else 0)
-    size, *ends = (
-        f"{value if factor >= 2 else 100 * (value - 1):.{digits}f}"
-        for value in (factor, *(interval or ()))
-    )
-    return f"{size}{unit} {word}" + (f" ({' to '.join(ends)}{unit})" if ends else "")
-
-
-def describe_ratio(ratio: float) -> str:
-    """Of the new time over the old."""
-    return describe_factor(max(ratio, 1 / ratio), "slower" if ratio > 1 else "faster")
-
-
 def describe_time_change(ratio: float, low: float, high: float) -> str:
     """With signs, as "+1.2% in time (-0.4% to +2.8%)"."""
     return f"{ratio - 1:+.1%} in time ({low - 1:+.1%} to {high - 1:+.1%})"
@@ -102,7 +87,7 @@ def describe_size(change: "Change", ratio: float | None = None) -> str:
         return word
     if series.metric in COPY_BANDWIDTHS:
         word += " at copying"
-    return describe_factor(max(ratio, 1 / ratio), word)
+    return describe_ratio(ratio, word=word)
 
 
 def describe_size_left(finding: "Finding") -> str:

@@ -23,7 +23,7 @@ from pacekeeper.run import WHOLE_RUN, Machine, runs_that_count, short_sha
 from pacekeeper.series import Series
 from pacekeeper.series_key import SeriesKey
 from pacekeeper.storage.journal.files import Journal
-from pacekeeper.units import counted
+from pacekeeper.units import counted, describe_ratio
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class FollowUpRequest(PairedRequest[None]):
             tried.add((probe.name, suspect.first.sha))
             progress.countdown("Following up", left)
             progress.note(
-                f"Following up: {probe.name} looks {wording.describe_ratio(suspect.ratio)} at "
+                f"Following up: {probe.name} looks {describe_ratio(suspect.ratio)} at "
                 f"{short_sha(suspect.first.sha)}, which may be noise."
             )
             # One comparison that stays unsure must not take the time of all the others.
