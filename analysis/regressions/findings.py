@@ -20,6 +20,7 @@ from pacekeeper.marks import Mark, Settlement
 from pacekeeper.metrics import TRAINING
 from pacekeeper.run import Commit, Environment
 from pacekeeper.series import Control
+from pacekeeper.units import describe_ratio
 
 Status = Literal["open", "fixed", "accepted", "noise"]
 
@@ -164,11 +165,8 @@ def _finding(
         if (notice.kind, notice.sha, notice.machine) == place
         and change.series.probe in notice.probes
     ]
-    if settlement and reproduced and _overstated(change, settlement):
-        notes.append(
-            f"Measured in turns, the commits differ by only {settlement.ratio - 1:+.1%} in time. "
-            "The rest came from the machine or the software."
-        )
+    if settlement and reproduced:
+        notes += _size_notes(change, settlement)
     between = max(0, position[change.first.sha] - position[change.last.sha] - 1)
     return Finding(
         dataclasses.replace(
@@ -186,9 +184,19 @@ def _finding(
     )
 
 
-def _overstated(change: Change, settlement: Settlement) -> bool:
-    step = abs(math.log(change.levels_time_ratio or 1))
-    return max(abs(math.log(bound)) for bound in settlement.interval) < MOST * step
+def _size_notes(change: Change, settlement: Settlement) -> list[str]:
+    """The levels and the comparison stand side by side, so say why their sizes differ."""
+    ratio = change.levels_time_ratio or 1
+    by_levels, in_pairs = describe_ratio(ratio), describe_ratio(settlement.ratio)
+    if by_levels == in_pairs:
+        return []
+    note = (
+        f"The levels are medians of separate launches, by which it is {by_levels}. Measured in "
+        f"pairs, which cancels the machine's drift, it is {in_pairs}."
+    )
+    if max(abs(math.log(bound)) for bound in settlement.interval) < MOST * abs(math.log(ratio)):
+        note += " The rest came from the machine or the software."
+    return [note]
 
 
 def _with_fixes(findings: Sequence[Finding], threshold: float) -> list[Finding]:
@@ -211,26 +219,28 @@ def _after_repairs(regression: Finding, later: Sequence[Finding], threshold: flo
 
     An improvement counts against the latest regression first, so that it is counted once.
     """
-    left = _slowdown(regression.change)
+    left = _slowdown(regression.change.time_ratio)
     if left is None:  # To or from zero, where only the levels can tell.
         back = (f for f in later if _is_back(f.change, regression.change, threshold))
         return dataclasses.replace(regression, fix=next(back, None))
     allowed = min(left / 2, max(math.log1p(threshold), LEFT_OVER * left))
     # Levels are noisy, so a later regression and its fix do not cancel exactly.
     least, repair, margin = left, None, math.log1p(min(threshold, DEFAULT_THRESHOLD))
+    # A comparison may have found more than the levels show, and a repair can only restore those.
+    by_levels, half = _slowdown(regression.change.levels_time_ratio) or left, left / 2
     for finding in later:
         unknown = "unknown" in (finding.blame.moved, regression.blame.moved)
         if unknown or finding.blame.clears_commit == regression.blame.clears_commit:
-            left += _slowdown(finding.change) or 0.0
-            if left <= allowed:
+            left += _slowdown(finding.change.time_ratio) or 0.0
+            by_levels += _slowdown(finding.change.levels_time_ratio) or 0.0
+            if left <= allowed or (by_levels <= allowed and left <= half):
                 return dataclasses.replace(regression, fix=finding)
             if left < least - margin:
                 least, repair = left, (finding, math.exp(left))
     return dataclasses.replace(regression, repair=repair)
 
 
-def _slowdown(change: Change) -> float | None:
-    ratio = change.time_ratio
+def _slowdown(ratio: float | None) -> float | None:
     return math.log(ratio) if ratio and ratio > 0 else None
 
 

@@ -70,10 +70,11 @@ def _lines(news: News, snapshot: Snapshot) -> list[str]:
         how = f"by {wording.named_commit(about.fix.commit)}"
         if about.fix.blame.clears_commit:
             how = f"by the {about.fix.blame.moved}, not a commit (first seen at {short_sha(sha)})"
+        size = f"{wording.describe_size(about.change)} since {about.commit.short_sha}"
         lines = [
             f"{name} is repaired {how}",
             f"{wording.describe_levels(about.fix.change)}, on {series.machine}",
-            f"It had been {wording.describe_size(about.change)} since {about.commit.short_sha}.",
+            f"It had been {size}{', as measured in pairs' * bool(about.change.compared_ratio)}.",
         ]
     else:
         details, sha = wording.details(about, bool(snapshot.proof_of(about))), about.commit.sha

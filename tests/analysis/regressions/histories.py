@@ -41,11 +41,11 @@ class History:
                 runs.append(made_up_run(COMMITS[index], values, later=self.now + 5, **standard))
         Journal(self.store).add_runs(runs)
 
-    def settle(self, base, head, verdict, ratio, culprit=None):
+    def settle(self, base, head, verdict, ratio, culprit=None, **fields):
         interval = ratio - 0.005, ratio + 0.005
         sides = "train", {}, "box", SHAS[base], SHAS[head]
         Journal(self.store).add_settlement(
-            Settlement(*sides, verdict, ratio, interval, culprit, datetime.now(UTC))
+            Settlement(*sides, verdict, ratio, interval, culprit, datetime.now(UTC), **fields)
         )
 
     def findings(self, **options):

@@ -73,6 +73,7 @@ def test_regression_is_sent_once_it_is_confirmed_and_so_is_its_repair(history, i
     text = sent(history, inbox)
     assert text.startswith("Pacekeeper: 1 regression on main\n")
     assert f'train is 2.0× slower since {SHAS[10][:7]} "Commit 10"' in text
+    assert "separate launches" not in text
     assert "Caused by the code" in text and "1,000 more hours, which cost 2,000" in text
     assert text.endswith(f"\nhttps://example.invalid/lab/gpt/commit/{SHAS[10]}")
 
@@ -83,6 +84,19 @@ def test_regression_is_sent_once_it_is_confirmed_and_so_is_its_repair(history, i
     history.measure(range(26, 32), 50, **origin)
     text = sent(history, inbox)
     assert f"slower since {SHAS[26][:7]}" in text and "repair" not in text
+
+
+@pytest.mark.parametrize(("follow_up", "size"), [(True, "2.7×"), (False, "2.3×")])
+def test_levels_that_differ_from_the_comparison_are_explained(history, inbox, follow_up, size):
+    history.measure(range(20), lambda index: 230 if index < 10 else 100)
+    history.settle(9, 10, "slower", 2.7, follow_up=follow_up)
+    history.run("report", "--output", "report.html")
+    for text in history.text(), sent(history, inbox), (history.store / "report.html").read_text():
+        assert f"{size} slower" in text
+        assert "separate launches, by which it is 2.3× slower. Measured in pairs" in text
+    history.measure(range(20, 26), 230)
+    source = ", as measured in pairs" * follow_up
+    assert f"It had been {size} slower since {SHAS[10][:7]}{source}." in sent(history, inbox)
 
 
 def test_regression_is_not_sent_again_when_its_commit_is_found_or_names_change(history, inbox):
