@@ -3,8 +3,10 @@
 import math
 
 from pacekeeper.analysis.checks.check import NOT_RECORDED, Check, Launches
+from pacekeeper.analysis.comparison.run_differences import workload_differences
 from pacekeeper.checks import Learning
 from pacekeeper.config import Limits
+from pacekeeper.run import Workload
 
 _ACCEPT = "If that is on purpose, give --allow-frozen, or set allow_frozen = true under [limits]"
 _SAME_LOSS = 1e-6
@@ -43,9 +45,15 @@ def has_stopped(before: tuple[float, float], after: tuple[float, float]) -> bool
 
 
 def numerics_note(base: Launches, head: Launches) -> str | None:
-    """Only where base repeats its losses exactly, as a seeded and deterministic script does."""
+    """Only where base repeats its losses exactly, as a seeded and deterministic script does.
+
+    Another batch or model has other losses with the same numerics.
+    """
     old, new = ([each.losses for each in _recorded(side)] for side in (base, head))
     if len(old) < 2 or len(set(old)) > 1 or not new:
+        return None
+    before, after = (side[-1].workload or Workload() for side in (base, head))
+    if workload_differences(before, after) or before.input_shape != after.input_shape:
         return None
     differences = [_first_difference(old[0], losses) for losses in new]
     if not all(differences):

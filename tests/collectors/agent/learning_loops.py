@@ -17,10 +17,10 @@ DEVICE = sys.argv[2]
 RUN_BACKWARD = torch.autograd.graph._engine_run_backward
 
 
-def train(loss=None, prepare=None, backward=None, step=None, width=16, lr=0.01, steps=12):
+def train(loss=None, prepare=None, backward=None, step=None, width=16, lr=0.01, steps=12, batch=8):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(16, width), nn.Tanh(), nn.Linear(width, 1)).to(DEVICE)
-    x = torch.randn(8, 16, device=DEVICE)
+    x = torch.randn(batch, 16, device=DEVICE)
     if prepare:
         prepare(model)
     optimizer = torch.optim.SGD([p for p in model.parameters() if p.requires_grad], lr=lr)
@@ -40,6 +40,10 @@ def plain():
 
 def other_numerics():
     train(lambda model, x: model(x * 1.001))
+
+
+def larger_batch():
+    train(batch=16)
 
 
 def smaller_model():

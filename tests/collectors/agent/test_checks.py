@@ -45,7 +45,7 @@ def launch_all(folder, device, names):
 
 @pytest.fixture(scope="module")
 def cpu(tmp_path_factory):
-    names = ["plain", "other_numerics", *HEALTHY, *STOPPED]
+    names = ["plain", "other_numerics", "larger_batch", *HEALTHY, *STOPPED]
     return launch_all(tmp_path_factory.mktemp("cpu"), "cpu", names)
 
 
@@ -84,6 +84,12 @@ def test_changed_numerics_are_noted_only_where_base_repeats_itself(cpu):
     assert not numerics_note(2 * plain, cpu["scaled"])
     assert not numerics_note(plain, other)
     assert not numerics_note(plain + cpu["smaller_model"], other)
+
+
+@pytest.mark.parametrize("name", ["larger_batch", "smaller_model"])
+def test_losses_of_another_workload_are_not_called_changed_numerics(cpu, name):
+    assert cpu[name][0].learning.losses != cpu["plain"][0].learning.losses
+    assert not numerics_note(2 * cpu["plain"], cpu[name])
 
 
 def test_compilation_and_imports_are_parts_of_the_start_up(cpu):
