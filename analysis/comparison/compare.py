@@ -1,7 +1,7 @@
 """Two sides of one probe, judged: what `compare` and `diff` report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +13,7 @@ from pacekeeper.analysis.comparison.run_differences import (
     workload_differences,
 )
 from pacekeeper.analysis.comparison.verdicts import (
+    DISTURBED_SPREAD,
     ERROR_RATE,
     GPU_SPREAD,
     HOST_SPREAD,
@@ -34,6 +35,8 @@ Basis = Literal["sample", "token", "minibatch", "step"]
 _RECURRING = 3
 # No cause is sought for a difference within this many standard errors of the series' noise.
 _ORDINARY_DEVIATIONS = 2.5
+# With this many disturbed launches on each side, their own spread shows what the disturbance does.
+_ENOUGH_DISTURBED = 3
 _BOUND_BY_GPU = 0.8
 _BUSY_PERCENT = 90
 METRIC_OF: dict[Basis, str] = {
@@ -147,7 +150,7 @@ def compare_launches(
             / t_critical(ERROR_RATE, math.inf)
         )
     estimate = from_launches(times[0], times[1], spread)
-    notes = basis_notes(*latest, basis)
+    notes = [*_disturbance_notes(*latest), *basis_notes(*latest, basis)]
     differs = judge(estimate, threshold) in ("slower", "faster")
     if machine_noise := differs and same_files and _same_setup(base[-1], head[-1]):
         estimate = Estimate(estimate.ratio, min(estimate.low, 1.0), max(estimate.high, 1.0))
@@ -163,6 +166,7 @@ def compare_launches(
         )
         ordinary = _ORDINARY_DEVIATIONS * noise.deviation * math.sqrt(1 / len(base) + 1 / len(head))
         machine_noise = not noise.has_change and abs(math.log(estimate.ratio)) < ordinary
+    estimate = _allowing_for_disturbance(estimate, base, head)
     return Comparison(
         probe=head[-1].probe,
         verdict=judge(estimate, threshold),
@@ -175,6 +179,28 @@ def compare_launches(
         notes=tuple(notes),
         machine_noise=machine_noise,
     )
+
+
+def _allowing_for_disturbance(
+    estimate: Estimate, base: Sequence[Run], head: Sequence[Run]
+) -> Estimate:
+    """A disturbance only adds time, so each disturbed side widens one end of the interval."""
+    counts = [sum(run.measurement.disturbed for run in side) for side in (base, head)]
+    if min(counts) >= _ENOUGH_DISTURBED:
+        return estimate
+    margin = t_critical(ERROR_RATE, math.inf) * DISTURBED_SPREAD
+    up, down = (math.exp(margin / math.sqrt(count)) if count else 1.0 for count in counts)
+    ratio = estimate.ratio
+    return Estimate(ratio, min(estimate.low, ratio / down), max(estimate.high, ratio * up))
+
+
+def _disturbance_notes(base: Measurement, head: Measurement) -> Iterator[str]:
+    for side, found in (("base", base), ("head", head)):
+        if found.disturbed:
+            yield (
+                f"Another program took a core or the GPU from {side}'s launch, so its time may be "
+                "too long. `compare` cancels that by measuring both sides in turns."
+            )
 
 
 def _same_setup(base: Run, head: Run) -> bool:

@@ -9,7 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, median
 
-from pacekeeper.analysis.comparison.verdicts import ERROR_RATE, Estimate, judge, t_critical
+from pacekeeper.analysis.comparison.verdicts import (
+    DISTURBED_SPREAD,
+    ERROR_RATE,
+    Estimate,
+    judge,
+    t_critical,
+)
 from pacekeeper.comparisons import PairResult
 
 # The standard deviation between pairs beyond their steps' noise: the least, which is also that of
@@ -22,9 +28,9 @@ _PRIOR_PAIRS = 6
 _LEAST_DEVIATION = {1: 0.15, 2: 0.04}
 # Student allows for any deviation behind a few pairs, and would call three doublings unsure.
 _WORST_DEVIATION = 0.25
-# Both limits for disturbed launches that did not take turns. Another job that starts or ends
-# between the two can make either several times slower.
-_LEAST_DISTURBED_DEVIATION, _WORST_DISTURBED_DEVIATION = {1: 0.8, 2: 0.5}, 0.8
+# The least for disturbed launches that did not take turns. Another job may start or end between
+# the two.
+_LEAST_DISTURBED_DEVIATION = {1: DISTURBED_SPREAD, 2: 0.5}
 _FIRST_FULL_LOOK = 3
 _MOST_PAIRS = 1000
 
@@ -136,7 +142,7 @@ class Evidence:
         chance = ERROR_RATE * (_FIRST_FULL_LOOK + 1) / ((look + 1) * (look + 2))
         least, worst = _LEAST_DEVIATION.get(count, 0), _WORST_DEVIATION
         if any(pair.disturbed and not pair.in_turns for pair in self.pairs):
-            least, worst = _LEAST_DISTURBED_DEVIATION.get(count, 0), _WORST_DISTURBED_DEVIATION
+            least, worst = _LEAST_DISTURBED_DEVIATION.get(count, 0), DISTURBED_SPREAD
         deviation = max(self._deviation(count), least)
         # The more the pairs contradict what was expected, the less the expectation counts.
         trusted = max(self._expected(), least) / deviation

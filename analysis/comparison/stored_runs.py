@@ -165,11 +165,5 @@ def _notes(base: Run, head: Run) -> Iterator[str]:
             f"The commits were measured on different machines, {base.machine.name} and "
             f"{head.machine.name}. The difference may be the machines'."
         )
-    for side, run in (("base", base), ("head", head)):
-        if run.measurement.disturbed:
-            yield (
-                f"Another program took a core or the GPU from {side}'s launch, so its time may be "
-                "too long. `compare` cancels that by measuring both sides in turns."
-            )
     if base.definition != head.definition:
         yield "The probe's command or configuration differs, so this is not the code's doing alone."

@@ -13,6 +13,8 @@ ERROR_RATE = 0.01
 # What launches of one commit are taken to differ by, until enough of them show it: where the GPU
 # sets the pace, and where the host does, with every neighbour that it has.
 GPU_SPREAD, HOST_SPREAD = 0.025, 0.06
+# The same for disturbed launches, which another job can make several times slower.
+DISTURBED_SPREAD = 0.8
 _ENOUGH_FREEDOM = 4
 
 
