@@ -14,7 +14,7 @@ from pacekeeper.collectors.collect.probe_spec import DEFAULT_STEPS, DEFAULT_TIME
 from pacekeeper.collectors.hardware.detect import machine_of
 from pacekeeper.collectors.launch import shell
 from pacekeeper.conditions import lasting_settings
-from pacekeeper.config import FILE_NAME, Config, MachineConfig, ProbeConfig, load
+from pacekeeper.config import FILE_NAME, Config, MachineConfig, ProbeConfig, find, load
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.paths import STORE_VARIABLE, repository_root, store_folder
 from pacekeeper.redaction import MASK, Redactor
@@ -113,8 +113,13 @@ class Commands:
 
     def _at(self, run: Run) -> Self:
         """With the settings that a command finds in the run's folder."""
+        if not self.root:
+            return self
+        folder = self.root / self._folder(run)
+        if find(folder).parent == self.root / self.config.folder:
+            return self
         try:
-            return replace(self, config=load(self.root / self._folder(run))) if self.root else self
+            return replace(self, config=load(folder))
         except PacekeeperError:
             return self
 

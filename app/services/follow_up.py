@@ -67,10 +67,12 @@ class FollowUpRequest(PairedRequest[None]):
                 progress.result(wording.describe_follow_up(settlement))
 
     def _command(self, suspect: Suspect) -> str:
-        root, store = self.target.root, self.target.store
+        store = self.target.store
         runs = Journal(store).runs_at(suspect.first.sha)
         like = next((run for run in runs if run.id == suspect.first.run_id), None)
-        commands = Commands.of(config.load(root), store, root)
+        # Not the target's settings, which hold this call's options too.
+        folder = self.target.root / self.target.config.folder
+        commands = Commands.of(config.load(folder), store, folder)
         return commands.write("compare", *map(short_sha, _ends(suspect)), like=like)
 
     def _due(self, setup: PairedSetup, tried: set[tuple[str, str]]) -> list[tuple[Suspect, Probe]]:

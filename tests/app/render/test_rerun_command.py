@@ -8,11 +8,16 @@ import subprocess
 import pytest
 
 from pacekeeper.app.dashboard.views import diff_sides
+from pacekeeper.app.render.progress_bar import PlainLines
 from pacekeeper.app.render.rerun_command import Commands
+from pacekeeper.app.services.follow_up import FollowUpRequest, follow_up
 from pacekeeper.app.services.regressions import ChangesRequest
 from pacekeeper.app.services.snapshot import Snapshot
 from pacekeeper.app.services.suggestions import collecting_copies, collecting_history
+from pacekeeper.app.services.target import Selection
+from pacekeeper.collectors.checkout.variant import Variant
 from pacekeeper.config import Config, MachineConfig
+from pacekeeper.storage.git.repository import Repository
 from projects import made_up_commit, made_up_run
 from scripts import paced
 
@@ -83,6 +88,29 @@ def test_probe_of_a_subfolders_settings_is_repeated_with_them(project):
     first, snapshot = project.only_run(), snapshot_of(project)
     (again,) = paste(project, snapshot.repeating(first))
     assert (identity(again), snapshot.commands.caveats(first)) == (identity(first), [])
+
+
+def test_follow_up_in_a_subfolder_suggests_its_command_whatever_the_roots_settings(project, capsys):
+    table = 'setup = "touch built"\nprobes.train = {command = "python train.py", steps = 5}'
+    project.commit({"pacekeeper.toml": "not TOML", "vision/pacekeeper.toml": table})
+    shas = [project.commit({"vision/train.py": paced(s)}) for s in (0.02, 0.0201, 0.04)]
+    project.collect(f"{shas[0]}~..main", command="", cwd="vision")
+    repository, first = Repository(project.root), project.runs()[0]
+    target = Selection(project.root / "vision", project.store).target(repository)
+    variants = tuple(Variant(repository.commits(sha)[0]) for sha in shas)
+    request = FollowUpRequest(target, variants, budget=600, least_seconds=600)
+    follow_up(request, first.machine, PlainLines())
+    compared = paste(project, capsys.readouterr().err.partition("would be: ")[2], status=1)
+    expected = {(first.definition, sha) for sha in shas[1:]}
+    assert {(run.definition, run.commit.sha) for run in compared} == expected
+
+
+def test_commands_of_one_snapshot_keep_to_the_settings_that_it_read(project):
+    project.commit({"train.py": paced(), "pacekeeper.toml": 'probes.t.command = "python train.py"'})
+    project.run("collect", "--no-control")
+    snapshot = snapshot_of(project)
+    project.write({"pacekeeper.toml": ""})
+    assert snapshot.repeating(project.only_run()).endswith("--probe t")
 
 
 def test_suggestions_for_an_empty_store_a_diff_and_a_provisional_change_work(project):
