@@ -59,11 +59,12 @@ def machine_of(
 
 
 def as_used(machine: Machine, found: Measurement) -> tuple[Machine, Measurement]:
-    """With torch's GPU, where that is one of mixed cards, or a slice that NVML did not show."""
+    """With torch's GPU, where that is one of mixed cards, or NVML did not show it or its slice."""
     used, seen = str(found.environment.gpu.get("name", "")), (machine.gpu or "").split(" + ")
     # Other ranks may have the other cards.
     is_one_of_mixed = len(seen) > 1 and used in seen and not found.ranks
-    if not (is_one_of_mixed or (" MIG " in used and " MIG " not in (machine.gpu or ""))):
+    is_unseen = (" MIG " in used and " MIG " not in machine.gpu) if machine.gpu else bool(used)
+    if not (is_one_of_mixed or is_unseen):
         return machine, found
     default = machine_of(machine.cpu, machine.memory, machine.gpu, machine.gpu_count).name
     name = None if machine.name == default else machine.name

@@ -119,6 +119,19 @@ def test_agent_names_the_cards_that_hold_memory(reserved, name):
     assert facts._gpu_name(cuda) == name
 
 
+def test_gpu_that_nvml_does_not_show_is_stored_as_the_machines(project):
+    before = "from pacekeeper.collectors.agent import facts\n"
+    before += "facts.SOURCES['gpu_name'] = lambda: 'AMD Z9'"
+    project.commit({"train.py": timed_loop(before=before)})
+    project.collect(CUDA_VISIBLE_DEVICES="")
+    project.run(
+        "record", "--", "python", "-c", timed_loop("8", before, steps="30"), CUDA_VISIBLE_DEVICES=""
+    )
+    collected, recorded = (run.machine for run in project.runs())
+    assert collected == recorded == machine_of(collected.cpu, collected.memory, "AMD Z9", 1)
+    assert "0 to measure, 1 already measured" in project.collect(CUDA_VISIBLE_DEVICES="").stderr
+
+
 def test_slice_that_only_torch_saw_names_the_machine_and_is_measured_once(project):
     before = "from pacekeeper.collectors.agent import facts\n"
     before += "facts.SOURCES['gpu_name'] = lambda: 'Z9 MIG 1g'"
