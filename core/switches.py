@@ -22,3 +22,5 @@ class Switched:
     framework: str = ""
     # How many of a batch's tensors were equal in two of the training loader's first batches.
     repeated_tensors: int = 0
+    # The training loader's batches in an epoch. 0 where that is not known, or its workers stay.
+    epoch_batches: int = 0

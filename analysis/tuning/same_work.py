@@ -1,11 +1,12 @@
 """Whether a trial still does the script's work. All launches of `tune` have the same seed."""
 
 import math
+from statistics import median_low
 
 from pacekeeper.analysis.checks.check import Launches
 from pacekeeper.analysis.checks.learning import check_learning
 from pacekeeper.analysis.proof.workload import workload_change
-from pacekeeper.analysis.runs.step_times import mean_step
+from pacekeeper.analysis.runs.step_times import mean_step, timed_steps
 from pacekeeper.config import Limits
 from pacekeeper.run import Measurement, Workload
 from pacekeeper.units import quantity
@@ -41,6 +42,25 @@ def other_work(base: Launches, trial: Measurement, loss_tolerance: float) -> str
     if (gap := loss_gap(base, trial)) and gap > loss_tolerance:
         return f"Under the same seed, its first losses differ by {_percent(gap)}."
     return ""
+
+
+def moved_into_pauses(base: Measurement, trial: Measurement) -> str:
+    """A verdict leaves out steps with a checkpoint, and a loader's restart may fall into those."""
+    (before, _), (after, share) = map(_routine_pause, (base, trial))
+    gain = mean_step(base) - mean_step(trial) if before and after else 0.0
+    if not 0 < gain / 2 < (after - before) * share:
+        return ""
+    return (
+        "With it, a step with an evaluation or a checkpoint takes "
+        f"{quantity(after, 's')} instead of {quantity(before, 's')}, which undoes much of the gain."
+    )
+
+
+def _routine_pause(found: Measurement) -> tuple[float, float]:
+    """The median of its paused steps if they recur, and how many there are for each timed one."""
+    steps = zip(found.steps.seconds, found.steps.phase, strict=True) if found.steps else ()
+    pauses = [seconds for seconds, phase in steps if phase == "paused"]
+    return (median_low(pauses), len(pauses) / len(timed_steps(found))) if pauses[1:] else (0, 0)
 
 
 def uncounted_work(base: Measurement, trial: Measurement) -> str:

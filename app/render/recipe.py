@@ -100,8 +100,9 @@ def instruction(found: Instruction) -> str:
 
 
 def not_kept(recipe: Recipe) -> list[tuple[str, str, str]]:
-    """The name, result and notes of each trial that is not in the recipe."""
-    return [(t.name, gain(t), " ".join(t.notes)) for t in recipe.trials if not t.kept]
+    """The name, result and notes of the latest trial of each thing that is not in the recipe."""
+    latest = {trial.name: trial for trial in recipe.trials}.values()
+    return [(t.name, gain(t), " ".join(t.notes)) for t in latest if not t.kept]
 
 
 def value_rows(recipe: Recipe) -> dict[str, list[ValueRow]]:

@@ -1,7 +1,7 @@
 """Choose from a diagnosis which switches to try next."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from pacekeeper.analysis.causes.rules.evidence import CONVOLUTION, FUSED_ATTENTION, PRODUCT
@@ -11,10 +11,32 @@ from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.agent.switches.switch import Switch
 from pacekeeper.collectors.probes import host
 from pacekeeper.profile import Operator
+from pacekeeper.recipes import Outcome
 from pacekeeper.run import Run
 
 # A switch waits for one of its `after` that promises at least this share of its own gain.
 _WORTH_WAITING = 1 / 3
+# A switch that showed no gain is tried again once the step has shrunk to this share.
+_SHRUNK = 2 / 3
+
+
+class LeftOut:
+    """The switches that are not to be tried, as the trials have shown."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        # For each, the step time below which it is worth another trial.
+        self._until = dict.fromkeys(names, 0.0)
+
+    def add(self, switches: Sequence[str], outcome: Outcome | None, step: float) -> None:
+        """The partners of a switch that is not kept may still be tried without it."""
+        kinds = [kind_of(switch) for switch in (switches if outcome == "faster" else switches[:1])]
+        for kind in kinds:
+            # The host's gain may have been hidden behind the GPU's work, or the GPU's behind it.
+            may_show_later = outcome in ("same", "unsure") and not kind.compiles
+            self._until[kind.name] = _SHRUNK * step if may_show_later else 0.0
+
+    def at(self, step: float) -> set[str]:
+        return {name for name, until in self._until.items() if step >= until}
 
 
 def kind_of(switch: str) -> type[Switch]:
@@ -54,6 +76,8 @@ def situation_of(run: Run, switches: Iterable[str]) -> Situation | None:
         convolutions=seconds(convolutions),
         optimizer=seconds(row for row in rows if row.phase == "optimizer"),
         is_channels_last=any(row.channels_last for row in convolutions),
+        epoch_batches=found.switched.epoch_batches if found.switched else 0,
+        backward_lines=len({row.ran_at for row in rows if row.phase == "backward"} - {0}),
     )
 
 

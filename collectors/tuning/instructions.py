@@ -23,12 +23,11 @@ def effect_of(switch: str, found: Measurement) -> Effect:
 def instructions_for(switches: Sequence[str], found: Measurement) -> Iterator[Instruction]:
     framework = (found.switched or Switched()).framework
     for switch in switches:
-        kind, effect = kind_of(switch), effect_of(switch, found)
-        option = {"lightning": kind.lightning, "trainer": kind.trainer}.get(framework)
-        subjects = " and ".join(effect.subjects) or "the model"
-        text = (option or kind.edit).format(value=switch.partition("=")[2], subjects=subjects)
+        kind, effect, value = kind_of(switch), effect_of(switch, found), switch.partition("=")[2]
+        edit, is_option = kind.edit_for(value, framework)
+        text = edit.format(value=value, subjects=" and ".join(effect.subjects) or "the model")
         # Under a framework's option, the line is only that of its `fit` or `train`.
-        yield Instruction(text, () if option else effect.lines, kind.exact)
+        yield Instruction(text, () if is_option else effect.lines, kind.exact)
 
 
 def batch_notes(base: Measurement, trial: Measurement) -> tuple[str, ...]:

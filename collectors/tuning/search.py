@@ -10,7 +10,7 @@ from pacekeeper.collectors.agent.switches import SWITCHES
 from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.paired.pausable_launch import OutOfTime
 from pacekeeper.collectors.paired.side import SideFailed
-from pacekeeper.collectors.tuning.choosing import kind_of, next_switches, situation_of
+from pacekeeper.collectors.tuning.choosing import LeftOut, kind_of, next_switches, situation_of
 from pacekeeper.collectors.tuning.trials import Measured, Setting, Trials
 from pacekeeper.collectors.tuning.varying import Varied
 from pacekeeper.errors import PacekeeperError
@@ -80,15 +80,14 @@ class _Search:
 
     def try_switches(self, exact: bool) -> None:
         """Gains do not add up, so each choice is made from a new diagnosis."""
-        left_out = {name for name, kind in SWITCHES.items() if exact and not kind.exact}
-        now = self._situation()
-        while now and (switches := next_switches(now, left_out, self._trials.threshold)):
-            left_out.add(kind_of(switches[0]).name)
-            outcome = self._try_together(switches)
-            if switches[1:] and outcome in ("failed", "other work", "slower"):
-                outcome = self._try_together(switches[:1])  # A partner may have spoiled it.
-            elif outcome == "faster":
-                left_out.update(kind_of(switch).name for switch in switches)
+        left_out = LeftOut(name for name, kind in SWITCHES.items() if exact and not kind.exact)
+        now, threshold = self._situation(), self._trials.threshold
+        while now and (switches := next_switches(now, left_out.at(now.step), threshold)):
+            trial = self._try_together(switches)
+            if switches[1:] and trial and _did_harm(trial, threshold):
+                # A partner may have spoiled it.
+                trial = self._try_together(switches := switches[:1])
+            left_out.add(switches, outcome := trial.outcome if trial else None, now.step)
             if outcome == "faster":
                 now = self._situation()
 
@@ -104,7 +103,7 @@ class _Search:
             recipe, trials=tuple(made), confirmation=confirmation, untried=tuple(self._untried)
         )
 
-    def _try_together(self, switches: Sequence[str]) -> str | None:
+    def _try_together(self, switches: Sequence[str]) -> Trial | None:
         compiles = any(kind_of(each).compiles for each in (*self._best.setting.switches, *switches))
         if not (seconds := self._seconds_for(" + ".join(switches), compiles)):
             return None
@@ -113,7 +112,7 @@ class _Search:
         self._made.append(dataclasses.replace(trial, kept=bool(faster)))
         if faster:
             self._go_on_from(faster, began)
-        return trial.outcome
+        return trial
 
     def _go_on_from(self, faster: Measured, began: float) -> None:
         self._best, needed = faster, _TRIALS_TO_CONFIRM * (time.monotonic() - began)
@@ -137,3 +136,8 @@ class _Search:
 
     def _left(self) -> float:
         return self._deadline - time.monotonic()
+
+
+def _did_harm(trial: Trial, threshold: float) -> bool:
+    """A slow trial is dropped before its verdict is sure."""
+    return trial.outcome in ("failed", "other work") or trial.ratio > 1 + threshold

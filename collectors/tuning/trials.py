@@ -11,6 +11,7 @@ from pacekeeper.analysis.tuning.footprints import footprint
 from pacekeeper.analysis.tuning.same_work import (
     LOSS_TOLERANCE,
     loss_note,
+    moved_into_pauses,
     other_work,
     stopped_learning,
     uncounted_work,
@@ -81,7 +82,7 @@ class Trials:
                 return "no effect", f"It changed nothing: {missed}."
             earlier = [base.run.measurement, before]
             why = stopped_learning(earlier, after, self.setup.config.limits)
-            why = why or other_work(earlier, after, tolerance)
+            why = why or other_work(earlier, after, tolerance) or moved_into_pauses(before, after)
             return ("other work", why) if why else None
 
         setting = dataclasses.replace(base.setting, switches=(*base.setting.switches, *switches))

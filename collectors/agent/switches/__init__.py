@@ -15,6 +15,7 @@ from pacekeeper.collectors.agent.switches.frozen_gc import FrozenGc
 from pacekeeper.collectors.agent.switches.fused_optimizer import FusedOptimizer
 from pacekeeper.collectors.agent.switches.malloc import Malloc
 from pacekeeper.collectors.agent.switches.non_blocking import NonBlocking
+from pacekeeper.collectors.agent.switches.persistent_workers import PersistentWorkers
 from pacekeeper.collectors.agent.switches.pinned_memory import PinnedMemory
 from pacekeeper.collectors.agent.switches.switch import Switch
 from pacekeeper.collectors.agent.switches.tf32 import Tf32
@@ -24,6 +25,7 @@ from pacekeeper.collectors.agent.switches.workers import Workers
 # They act in this order: a model gets its layout, is compiled, and is then called under autocast.
 _IN_ORDER = (
     Workers,
+    PersistentWorkers,
     PinnedMemory,
     NonBlocking,
     Tf32,

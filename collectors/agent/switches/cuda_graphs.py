@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 from pacekeeper.collectors.agent.switches.switch import Switch
 
 if TYPE_CHECKING:
     from pacekeeper.collectors.agent.switches.situation import Situation
+
+
+# torch takes each call of a model after a backward pass for a new step, and overwrites the outputs
+# of the last. A step with several passes, such as a GAN's, must say where it begins.
+_MARKED = "marked"
+_MARK = " Call torch.compiler.cudagraph_mark_step_begin() as each batch arrives."
 
 
 class CudaGraphs(Switch):
@@ -21,6 +28,19 @@ class CudaGraphs(Switch):
     def gain(now: Situation) -> float:
         compiled = now.settings.get("compiled_graphs") or "compile" in now.switches
         return now.part("launches") if compiled else 0.0
+
+    @staticmethod
+    def choose_value(now: Situation) -> str:
+        return _MARKED if now.backward_lines > 1 and "loader_workers" in now.settings else ""
+
+    @classmethod
+    def edit_for(cls, value: str, framework: str) -> tuple[str, bool]:
+        edit, is_option = super().edit_for(value, framework)
+        return edit + _MARK * (value == _MARKED), is_option
+
+    def on_batch(self, tensors: list[Any]) -> None:
+        if self.value == _MARKED:
+            sys.modules["torch"].compiler.cudagraph_mark_step_begin()
 
     def before_torch(self) -> None:
         # It sets the one option that mode="reduce-overhead" sets, for the script's own calls too.

@@ -26,6 +26,10 @@ class Situation:
     convolutions: float = 0.0
     optimizer: float = 0.0
     is_channels_last: bool = False
+    # As in `Switched`.
+    epoch_batches: int = 0
+    # How many lines call backward() in a step.
+    backward_lines: int = 1
 
     def part(self, bound: str) -> float:
         return self.parts.get(bound, 0.0)

@@ -42,6 +42,12 @@ class Switch:
         """Switches that would gain little without this one, and so share its trial."""
         return ()
 
+    @classmethod
+    def edit_for(cls, value: str, framework: str) -> tuple[str, bool]:
+        """The text, and whether it is an option of the framework."""
+        option = {"lightning": cls.lightning, "trainer": cls.trainer}.get(framework)
+        return option or cls.edit, bool(option)
+
     def __init__(self, value: str) -> None:
         self.value, self.acted = value, False
         self.places: list[Place] = []

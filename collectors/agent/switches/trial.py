@@ -32,7 +32,7 @@ class TrialLaunch:
         self._framework, self._warming_up = "", True
         # Where the first loader of each data set was made. A framework may make it anew.
         self._loader_places: dict[int, Place | None] = {}
-        self._first_iterator = 0
+        self._first_iterator = self._epoch_batches = 0
         # For each of them, a sample of each large tensor.
         self._first_batches: list[list[str]] = []
         self._seen_models: set[int] = set()
@@ -86,8 +86,8 @@ class TrialLaunch:
 
         def make_start(start: Any) -> Any:
             def watched(loader: Any) -> Any:
-                for switch in self._switches if torch.is_grad_enabled() else ():
-                    switch.on_loader(loader, self._loader_places.get(id(loader.dataset)))
+                if torch.is_grad_enabled():
+                    self._see_loader(loader)
                 return start(loader)
 
             return watched
@@ -104,8 +104,16 @@ class TrialLaunch:
         see_batch = never_compiled(lambda iterator, batch: self._see_batch(iterator, batch))
         loading = torch.utils.data.dataloader
         replace(loading.DataLoader, "__init__", make_init)
-        replace(loading.DataLoader, "_get_iterator", make_start)
+        replace(loading.DataLoader, "__iter__", make_start)
         replace(loading._BaseDataLoaderIter, "__next__", make_next)
+
+    def _see_loader(self, loader: Any) -> None:
+        for switch in self._switches:
+            switch.on_loader(loader, self._loader_places.get(id(loader.dataset)))
+        if not (self._first_iterator or loader.persistent_workers):
+            # A stream has no length, and a data set says so with any exception.
+            with contextlib.suppress(Exception):
+                self._epoch_batches = len(loader.batch_sampler or loader.sampler)
 
     def _see_batch(self, iterator: Any, batch: Any) -> None:
         tensors = list(_tensors_in(batch, sys.modules["torch"].Tensor))
@@ -165,7 +173,12 @@ class TrialLaunch:
             for switch in self._switches
         ]
         repeats = sum(len(set(samples)) < len(samples) for samples in zip(*batches))
-        return {"effects": effects, "framework": self._framework, "repeated_tensors": repeats}
+        return {
+            "effects": effects,
+            "framework": self._framework,
+            "repeated_tensors": repeats,
+            "epoch_batches": self._epoch_batches,
+        }
 
 
 def _line_at(place: Place) -> dict[str, object]:

@@ -44,7 +44,7 @@ class Workers(Switch):
     @staticmethod
     def partners(now: Situation) -> tuple[str, ...]:
         # Without workers, the training thread would do the pinning itself.
-        return ("pinned-memory", "non-blocking")
+        return ("persistent-workers", "pinned-memory", "non-blocking")
 
     def on_loader(self, loader: Any, place: Place | None) -> None:
         from torch.utils.data import IterableDataset

@@ -6,12 +6,13 @@ from pacekeeper.analysis.tuning.footprints import payback
 from pacekeeper.analysis.tuning.same_work import (
     LOSS_TOLERANCE,
     loss_note,
+    moved_into_pauses,
     other_work,
     uncounted_work,
 )
 from pacekeeper.checks import Learning
 from pacekeeper.recipes import Footprint, Trial
-from pacekeeper.run import Measurement, Result, Workload
+from pacekeeper.run import Measurement, Result, Steps, Workload
 from pacekeeper.switches import Switched
 
 EXACT, ROUNDING = LOSS_TOLERANCE[True, False], LOSS_TOLERANCE[False, False]
@@ -72,3 +73,27 @@ def test_compiling_pays_once_the_steps_have_won_its_time_back():
     before, after = Footprint(step=0.25), Footprint(step=0.125, compilation=30)
     assert payback(Trial("compile", "faster", (0.5, 0.4, 0.6), before, after)) == (30, 240)
     assert payback(Trial("compile", "slower", (2, 1.5, 3), before, after)) is None
+
+
+def epochs(step, pauses):
+    """Each of 15 timed steps and a paused one."""
+    seconds = [each for pause in pauses for each in (*[step] * 15, pause)]
+    phases, unknown = (*["timed"] * 15, "paused") * len(pauses), (None,) * len(seconds)
+    steps = Steps(tuple(range(len(seconds))), tuple(seconds), *[unknown] * 3, phases, "cuda")
+    timed = Result("step_time", "s", step, (step,) * 15 * len(pauses))
+    return Measurement(results=(timed,), steps=steps)
+
+
+@pytest.mark.parametrize(
+    ("pauses", "said"),
+    [
+        ((0.26, 0.36, 0.40), "takes 360 ms instead of 144 ms"),
+        ((0.15, 0.16, 0.15), ""),
+        ((9.0, 0.14), ""),  # The first evaluation is compiled.
+        ((9.0,), ""),
+    ],
+)
+def test_gain_that_routine_pauses_undo_does_not_count(pauses, said):
+    why = moved_into_pauses(epochs(0.014, (0.144,) * 3), epochs(0.008, pauses))
+    assert said in why
+    assert bool(why) == bool(said)

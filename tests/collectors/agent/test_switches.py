@@ -32,6 +32,31 @@ for rows in torch.utils.data.DataLoader(globals()[sys.argv[1]](), 8):
     model.zero_grad()
 """
 
+EPOCHS = """\
+import os, sys, torch
+
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, i):
+        return torch.rand(2), os.getpid()
+
+class Curriculum(Rows):
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+loader = torch.utils.data.DataLoader(globals()[sys.argv[1]](), num_workers=1)
+model = torch.nn.Linear(2, 1)
+while True:
+    for rows, worker in loader:
+        print(int(worker), file=open(sys.argv[2], "a"))
+        model(rows).mean().backward()
+        with torch.no_grad():
+            model.weight -= 1e-3 * model.weight.grad
+        model.zero_grad()
+"""
+
 LIGHTNING = """\
 import lightning, torch
 
@@ -115,3 +140,12 @@ def test_under_lightning_its_option_is_named(tmp_path):
     assert missed(run, switches) == {}
     assert workers.lines[0].text.startswith("loader = ")
     assert bf16.text == 'Give the Trainer precision="bf16-mixed".'
+
+
+@pytest.mark.parametrize(("data", "stays"), [("Rows", True), ("Curriculum", False)])
+def test_worker_stays_for_all_epochs_unless_its_data_set_changes(tmp_path, data, stays):
+    command = f"python train.py {data} {tmp_path / 'workers'}"
+    run = launch(tmp_path / "p", EPOCHS, command, "persistent-workers")
+    assert (len(set((tmp_path / "workers").read_text().split())) == 1) == stays
+    assert (not missed(run, ["persistent-workers"])) == stays
+    assert situation_of(run, ()).epoch_batches == (0 if stays else 4)

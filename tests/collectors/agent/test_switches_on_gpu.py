@@ -1,15 +1,29 @@
-"""The switches with CUDA tensors. All tests share three small launches, which run at once."""
+"""The switches with CUDA tensors. Most tests share three small launches, which run at once."""
 
 import pytest
 
 from pacekeeper.analysis.tuning.same_work import loss_gap, other_work
 from pacekeeper.collectors.tuning.choosing import next_switches, situation_of
-from switching import ANYWHERE, AS_IT_IS, ON_GPU, SWITCHED, launches, missed
+from switching import ANYWHERE, AS_IT_IS, ON_GPU, SWITCHED, launch, launches, missed
 
 pytestmark = pytest.mark.gpu
 # What the script sees of each switch of ON_GPU.
 SEEN = ("pinned", "non_blocking", "tf32", "benchmark", "expandable")
 COMPILED = ("compile", "cuda-graphs")
+GAN = """\
+import torch
+maker, judge = (torch.nn.Linear(8, width).cuda() for width in (8, 1))
+for_maker, for_judge = (torch.optim.SGD(each.parameters(), 1e-3) for each in (maker, judge))
+for real in torch.utils.data.DataLoader(torch.rand(10**4, 8), 16):
+    for_judge.zero_grad()
+    judge(real.cuda()).sigmoid().mean().neg().backward()
+    fake = maker(torch.randn(16, 8, device="cuda"))
+    judge(fake.detach()).sigmoid().mean().backward()
+    for_judge.step()
+    for_maker.zero_grad()
+    judge(fake).sigmoid().mean().neg().backward()
+    for_maker.step()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +59,10 @@ def test_switches_leave_the_work_and_the_first_losses(launched, name):
 def test_starved_gpu_gets_workers_with_pinned_memory(launched):
     workers, pinned, *_ = next_switches(situation_of(launched["plain"][0], ()), (), 0.02)
     assert (workers.partition("=")[0], pinned) == ("workers", "pinned-memory")
+
+
+def test_gan_keeps_its_outputs_under_cuda_graphs_with_marked_steps(tmp_path):
+    switches = "compile", "cuda-graphs=marked"
+    run = launch(tmp_path / "p", GAN, "python train.py", *switches)
+    assert missed(run, switches) == {}
+    assert situation_of(run, switches).backward_lines == 3

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from pacekeeper.collectors.agent.switches import SWITCHES
 from pacekeeper.collectors.agent.switches.situation import Situation
-from pacekeeper.collectors.tuning.choosing import next_switches
+from pacekeeper.collectors.tuning.choosing import LeftOut, next_switches
 
 SETTINGS = {"loader_workers": 0, "loader_pins_memory": False, "parameter_type": "float32"}
 SETTINGS |= {"optimizer": "AdamW", "autocast": "off", "threads": 16}
@@ -48,3 +48,32 @@ def test_on_a_cpu_no_switch_for_the_gpu_is_tried():
 
 def test_every_switch_that_another_waits_for_exists():
     assert {name for kind in SWITCHES.values() for name in kind.after} <= SWITCHES.keys()
+
+
+def test_workers_stay_where_epochs_are_short():
+    def tried(batches, workers):
+        settings = SETTINGS | {"loader_workers": workers}
+        now = replace(STARVED, epoch_batches=batches, settings=settings)
+        return next_switches(now, ["tf32", "bf16", "compile", "pinned-memory"], 0.02)
+
+    assert tried(200, 0) == ("workers=8", "persistent-workers", "non-blocking")
+    assert tried(20_000, 0) == ("workers=8", "non-blocking")
+    assert tried(16, 8) == ("persistent-workers",)
+    assert "persistent-workers" not in tried(200, 8)
+
+
+def test_step_with_several_backward_passes_is_marked_for_cuda_graphs():
+    parts = {"launches": 0.012, "compute": 0.003}
+    gan = replace(STARVED, step=0.015, parts=parts, findings={}, products=0.0, backward_lines=3)
+    assert next_switches(gan, (), 0.02) == ("compile", "cuda-graphs=marked")
+
+
+def test_switch_without_a_gain_is_tried_again_once_the_step_is_far_shorter():
+    left_out = LeftOut(["tf32"])
+    left_out.add(["fused-optimizer"], "same", 0.015)
+    left_out.add(["channels-last"], "failed", 0.015)
+    left_out.add(["compile", "bf16"], "unsure", 0.015)
+    left_out.add(["workers=8", "pinned-memory"], "faster", 0.015)
+    for_good = {"tf32", "channels-last", "compile", "workers", "pinned-memory"}
+    assert left_out.at(0.014) == for_good | {"fused-optimizer"}
+    assert left_out.at(0.005) == for_good
