@@ -54,11 +54,12 @@ def test_first_cause_is_the_planted_one_at_the_planted_line(explain, plant):
 
 def test_three_slowdowns_of_the_recorded_demo_are_three_causes(tmp_path):
     recorded.unpack(tmp_path)
-    (report,) = json.loads(
+    h100, h200 = json.loads(
         Project(tmp_path, init=False).run("diff", "031f938", "main", "--json", status=1).stdout
     )
-    kinds = [cause["kind"] for cause in report["causes"]]
-    assert kinds == ["garbage collection", "unfused attention", "activation checkpointing"]
-    assert {cause["certainty"] for cause in report["causes"]} == {"measured"}
-    explained = sum(cause["seconds"] for cause in report["causes"])
-    assert 0.9 * report["extra"] < explained <= report["extra"]
+    for report in (h100, h200):
+        kinds = [cause["kind"] for cause in report["causes"]]
+        assert kinds == ["garbage collection", "unfused attention", "activation checkpointing"]
+        assert {cause["certainty"] for cause in report["causes"]} == {"measured"}
+        explained = sum(cause["seconds"] for cause in report["causes"])
+        assert 0.9 * report["extra"] < explained <= report["extra"]

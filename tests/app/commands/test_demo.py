@@ -28,7 +28,7 @@ def test_threshold_does_not_resize_the_recorded_slowdowns(tmp_path):
     recorded.unpack(tmp_path)
     demo = Project(tmp_path, init=False)
     usual, large = demo.json("changes"), demo.json("changes", "--threshold", 50)
-    assert [round(change["time_ratio_left"], 1) for change in large[:2]] == [3.2, 2.7]
+    assert [round(change["time_ratio_left"], 1) for change in large[:4]] == [3.6, 3.2, 2.7, 1.7]
     assert [change for change in usual if change in large] == large != usual
 
 

@@ -157,8 +157,8 @@ def test_noise_between_two_single_launches_is_unsure_and_has_no_cause(project):
 def test_recorded_demo_is_slower_only_where_it_was_made_slower(tmp_path):
     recorded.unpack(tmp_path)
     demo = Project(tmp_path, init=False)
-    (report,) = demo.json("diff", "c118f04", "416bf80")
-    assert (report["verdict"], report["causes"]) == ("unsure", [])
+    reports = demo.json("diff", "c118f04", "416bf80")
+    assert [(report["verdict"], report["causes"]) for report in reports] == [("unsure", [])] * 2
     assert "slower" in demo.run("diff", "f5b576e", "a082ab8", status=1).stdout
 
 

@@ -314,11 +314,12 @@ def test_recorded_demo_shows_gpu_runs_and_says_that_they_are_recorded(context, t
         visiting(context, server.url) as page,
     ):
         assert "Recorded on" in server.said
-        expect(heading(page, "3 open regressions")).to_be_visible()
-        expect(page.locator("article").first).to_contain_text(
+        expect(heading(page, "6 open regressions")).to_be_visible()
+        expect(page.get_by_text("16 measured commits of main, on 2 machines")).to_be_visible()
+        expect(page.locator("article").nth(1)).to_contain_text(
             "gc.collect()measured: added by the diff"
         )
-        expect(page.locator("article").nth(1)).to_contain_text(
+        expect(page.locator("article").first).to_contain_text(
             "At the same commit: Peak memory 2.83 GiB → 10.7 GiB"
         )
         follow(page, "Run")
@@ -326,7 +327,7 @@ def test_recorded_demo_shows_gpu_runs_and_says_that_they_are_recorded(context, t
         follow(page, "Machines")
         for text in ("PCIe 5 ×16", "matmul bf16", "the GPU wins"):
             expect(page.get_by_test_id("stVegaLiteChart").get_by_text(text).first).to_be_visible()
-        page.get_by_text("Diff with H100").click()
+        page.get_by_text("Diff with H100").first.click()
         expect(page.get_by_text("GPU NVIDIA H200 → NVIDIA H100")).to_be_visible()
         expect(page.get_by_text("not measured on this computer")).to_be_visible()
 
