@@ -40,8 +40,12 @@ def message_of(news: Sequence[News], snapshot: Snapshot, job_page: str | None) -
     for kind, noun in _NOUNS.items():
         if not (found := [each for each in news if each.alert.kind == kind]):
             continue
+        # As on the dashboard, a rise in memory or start-up counts with the slowdown beside it.
+        new = [n.about for n in found if kind == "regression" and isinstance(n.about, Finding)]
+        beside = [finding for finding in new if any(map(finding.accompanies, new))]
+        found = [each for each in found if not any(each.about is other for other in beside)]
         counts.append(counted(len(found), noun))
-        blocks += [_lines(each, snapshot) for each in found[:_SHOWN_OF_A_KIND]]
+        blocks += [_lines(each, snapshot, beside) for each in found[:_SHOWN_OF_A_KIND]]
         if more := len(found[_SHOWN_OF_A_KIND:]):
             blocks.append([f"And {counted(more, f'more {noun}')}, which the dashboard lists."])
     blocks += [[f"Sent by {job_page}"]] if job_page else []
@@ -58,7 +62,7 @@ def _inert(text: str) -> str:
     return _ACTIVE.sub("\u200b", plain(text).translate(_BRACKETS))
 
 
-def _lines(news: News, snapshot: Snapshot) -> list[str]:
+def _lines(news: News, snapshot: Snapshot, beside: Sequence[Finding]) -> list[str]:
     about = news.about
     if isinstance(about, Silence):
         return [f"{about.machine} {wording.describe_silence(about)}"]
@@ -79,7 +83,8 @@ def _lines(news: News, snapshot: Snapshot) -> list[str]:
     else:
         details, sha = wording.details(about, bool(snapshot.proof_of(about))), about.commit.sha
         cause, cost = _cause(about, snapshot), wording.describe_cost(about)
-        lines = [wording.headline(about), details[0], *cause, cost, *details[1:]]
+        also = wording.describe_beside(about, beside)
+        lines = [wording.headline(about), details[0], *cause, *also, cost, *details[1:]]
     return [*lines, commit_address(snapshot.remote, sha) or ""]
 
 

@@ -1,5 +1,6 @@
 """Runs and findings as a colleague would say them, for the terminal and the dashboard alike."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pacekeeper.marks import Settlement
@@ -143,6 +144,11 @@ def describe_levels(change: "Change") -> str:
     if change.floor:
         values = f"{change.after:.1%}, against a floor of {100 * change.floor:g}%"
     return f"{label_of(change.series.metric)} {values}"
+
+
+def describe_beside(finding: "Finding", others: Sequence["Finding"]) -> list[str]:
+    beside = (each.change for each in others if each.accompanies(finding))
+    return [f"At the same commit: {describe_levels(change)}." for change in beside]
 
 
 def describe_first_levels(finding: "Finding") -> str:

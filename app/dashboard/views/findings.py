@@ -75,7 +75,7 @@ def card(snapshot: Snapshot, links: PageLinks, finding: Finding, brief: bool = F
         labels.machine(snapshot, series.machine),
         tag("span", wording.describe_first_levels(finding)),
     ]
-    beside = [each.change for each in snapshot.overview.findings if each.accompanies(finding)]
+    beside = wording.describe_beside(finding, snapshot.overview.findings)
     details = wording.details(finding, proven=bool(snapshot.proof_of(finding)))
     actions = (links.diff_of(finding), "See the diff"), (links.trend_of(finding), "See the trend")
     return tag(
@@ -83,7 +83,7 @@ def card(snapshot: Snapshot, links: PageLinks, finding: Finding, brief: bool = F
         tag("p.title", labels.size_badge(finding), " ", tag("b", family_of(series)), " ", since),
         tag("p.facts", facts),
         None if brief and not _is_proven_inside(snapshot, finding) else _cause(snapshot, finding),
-        join(tag("p", f"At the same commit: {wording.describe_levels(each)}.") for each in beside),
+        join(tag("p", text) for text in beside),
         tag("p", wording.describe_cost(finding)),
         tag("p.quiet", prose(" ".join(map(_sentence, details[1:])), *_users_texts(finding))),
         None if brief else tag("p.actions", (button(*action) for action in actions)),

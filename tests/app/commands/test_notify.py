@@ -125,6 +125,9 @@ def test_alert_names_the_line_that_the_profiles_blame(history, inbox, tmp_path):
     text = sent(history, inbox, "--probe", "train", "--remote", str(tmp_path / "remote"))
     assert "Cause: gc.collect() runs in the training loop" in text
     assert re.search(r"\ntrain.py:\d+  gc.collect\(\)  \(measured", text) and "GPU hours" in text
+    # As many as the dashboard counts.
+    assert text.startswith("Pacekeeper: 6 regressions on main\n")
+    assert text.count("At the same commit: Peak memory 2.83 GiB → 10.7 GiB") == 2
 
 
 def test_slower_machine_is_no_alert(history, inbox):
