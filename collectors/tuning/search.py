@@ -11,7 +11,7 @@ from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.paired.pausable_launch import OutOfTime
 from pacekeeper.collectors.paired.side import SideFailed
 from pacekeeper.collectors.tuning.choosing import LeftOut, kind_of, next_switches, situation_of
-from pacekeeper.collectors.tuning.trials import Measured, Setting, Trials
+from pacekeeper.collectors.tuning.trials import CLEARLY_BEHIND, Measured, Setting, Trials
 from pacekeeper.collectors.tuning.varying import Varied
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.recipes import Recipe, Trial
@@ -84,7 +84,7 @@ class _Search:
         now, threshold = self._situation(), self._trials.threshold
         while now and (switches := next_switches(now, left_out.at(now.step), threshold)):
             trial = self._try_together(switches)
-            if switches[1:] and trial and _did_harm(trial, threshold):
+            if switches[1:] and trial and _did_harm(trial):
                 # A partner may have spoiled it.
                 trial = self._try_together(switches := switches[:1])
             left_out.add(switches, outcome := trial.outcome if trial else None, now.step)
@@ -138,6 +138,6 @@ class _Search:
         return self._deadline - time.monotonic()
 
 
-def _did_harm(trial: Trial, threshold: float) -> bool:
-    """A slow trial is dropped before its verdict is sure."""
-    return trial.outcome in ("failed", "other work") or trial.ratio > 1 + threshold
+def _did_harm(trial: Trial) -> bool:
+    """A far slower trial is dropped before its verdict is sure."""
+    return trial.outcome in ("failed", "other work", "slower") or trial.ratio > CLEARLY_BEHIND

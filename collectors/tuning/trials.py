@@ -31,7 +31,7 @@ from pacekeeper.run import Measurement, Run
 from pacekeeper.units import counted
 
 # One pair is enough to drop a trial that lies this far behind.
-_CLEARLY_BEHIND = 1.25
+CLEARLY_BEHIND = 1.25
 _FIRST_PAIRS = 2
 
 
@@ -147,7 +147,7 @@ class Trials:
         def gives_up(pair: Pair, evidence: Evidence) -> bool:
             nonlocal fault, dropped
             count, ratio = len(evidence.pairs), evidence.estimate.ratio
-            least = _CLEARLY_BEHIND if count < _FIRST_PAIRS else 1 / (1 + self.threshold)
+            least = CLEARLY_BEHIND if count < _FIRST_PAIRS else 1 / (1 + self.threshold)
             if ratio > least * to_beat:
                 behind = "no gain" if to_beat == 1 else "no gain over the best value"
                 dropped = f"Dropped after {counted(count, 'pair')} with {behind}."
