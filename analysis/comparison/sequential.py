@@ -28,8 +28,8 @@ _PRIOR_PAIRS = 6
 _LEAST_DEVIATION = {1: 0.15, 2: 0.04}
 # Student allows for any deviation behind a few pairs, and would call three doublings unsure.
 _WORST_DEVIATION = 0.25
-# The least for disturbed launches that did not take turns. Another job may start or end between
-# the two.
+# The least for disturbed launches that did not take turns: another job may start or end between
+# the two. Also for one disturbed pair in turns, where one side may have had less of the cores.
 _LEAST_DISTURBED_DEVIATION = {1: DISTURBED_SPREAD, 2: 0.5}
 _FIRST_FULL_LOOK = 3
 _MOST_PAIRS = 1000
@@ -141,7 +141,7 @@ class Evidence:
         look = max(look, _FIRST_FULL_LOOK)
         chance = ERROR_RATE * (_FIRST_FULL_LOOK + 1) / ((look + 1) * (look + 2))
         least, worst = _LEAST_DEVIATION.get(count, 0), _WORST_DEVIATION
-        if any(pair.disturbed and not pair.in_turns for pair in self.pairs):
+        if any(pair.disturbed and (count == 1 or not pair.in_turns) for pair in self.pairs):
             least, worst = _LEAST_DISTURBED_DEVIATION.get(count, 0), DISTURBED_SPREAD
         deviation = max(self._deviation(count), least)
         # The more the pairs contradict what was expected, the less the expectation counts.

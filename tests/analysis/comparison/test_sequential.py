@@ -61,6 +61,12 @@ def test_other_jobs_that_end_between_two_launches_are_no_speed_up(percents):
     assert judge(Evidence(disturbed(*percents)).estimate, 0.02) == "unsure"
 
 
+def test_disturbed_pair_in_turns_needs_a_second_one():
+    pair = replace(disturbed(-63)[0], in_turns=True)
+    assert judge(Evidence((pair,)).estimate, 0.02) == "unsure"
+    assert judge(Evidence((pair, pair)).estimate, 0.02) == "faster"
+
+
 def test_idle_job_on_the_gpu_does_not_prevent_a_verdict():
     assert judge(Evidence(disturbed(5.2, 4.9, 5.0)).estimate, 0.02) == "slower"
 
