@@ -11,7 +11,7 @@ from pacekeeper.app.services.proofs import proved
 from pacekeeper.collectors.checkout.variant import Variant
 from pacekeeper.collectors.checkout.working_tree import uncommitted_changes
 from pacekeeper.collectors.collect.probe_spec import Probe
-from pacekeeper.collectors.paired.compare import USUAL_SECONDS, TooLittleTime, compare
+from pacekeeper.collectors.paired.compare import USUAL_SECONDS, Effort, TooLittleTime, compare
 from pacekeeper.collectors.paired.pairs import Pairs
 from pacekeeper.collectors.paired.side import PairedSetup, Side, SideFailed
 from pacekeeper.collectors.paired.trials import Ends
@@ -48,6 +48,9 @@ class CompareRequest(PairedRequest[Compared]):
     def measure(self, setup: PairedSetup, progress: Progress) -> Compared:
         (base, head), probes = self.variants, self.target.probes
         notes = _branch_notes(setup.repository, base.commit, head.commit)
+        if identical := base == head:
+            notes.append("Both sides are the same, so any difference comes from the machine.")
+        effort = Effort(explain=not identical)
         reports, failures, start = [], [], time.monotonic()
         to_prove: dict[int, Ends] = {}
         for done, probe in enumerate(probes):
@@ -64,7 +67,9 @@ class CompareRequest(PairedRequest[Compared]):
                     start += time.monotonic() - installing
                     progress.countdown(f"Comparing {probe.name}", budget or USUAL_SECONDS)
                     began = time.monotonic()
-                    found, _ = compare(pairs, one, two, self.threshold, budget, progress.note)
+                    found, _ = compare(
+                        pairs, one, two, self.threshold, budget, progress.note, effort
+                    )
                 except (SideFailed, TooLittleTime) as error:
                     if isinstance(error, SideFailed) and error.base_run:
                         progress.note(str(error))
@@ -76,7 +81,9 @@ class CompareRequest(PairedRequest[Compared]):
                     commit = error.commit if isinstance(error, SideFailed) else None
                     failures.append(NotCompared(probe, str(error), commit))
                     continue
-            found = dataclasses.replace(found, notes=(*found.notes, *notes))
+            found = dataclasses.replace(
+                found, notes=(*found.notes, *notes), machine_noise=identical
+            )
             if found.verdict in self.prove:
                 to_prove[len(reports)] = Ends(
                     probe, base, head, found, pairs, time.monotonic() - began

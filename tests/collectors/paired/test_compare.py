@@ -1,6 +1,7 @@
 """`pacekeeper compare`, on real repositories and processes."""
 
 import json
+import os
 import signal
 import subprocess
 from itertools import groupby
@@ -78,6 +79,16 @@ def test_accumulation_from_40_to_1_is_a_changed_workload_and_not_40_times_faster
 def test_cache_that_warms_up_over_the_launches_leaves_identical_commits_the_same(project, tmp_path):
     script = paced("0.02 * (1 + 0.5 * 0.1**launch)", before=numbered_launch(tmp_path))
     assert between(project, script, script)["verdict"] == "same"
+
+
+def test_commit_against_itself_gets_no_causes_however_its_launches_differ(project, tmp_path):
+    script = timed_loop(before=numbered_launch(tmp_path), body="time.sleep(0.01 * launch)")
+    project.commit({"train.py": script})
+    arguments = "compare", "HEAD", "HEAD", "--steps", 10, "--budget", 8, *TRAIN
+    env = {**os.environ, "PACEKEEPER_PROFILE": "on"}
+    said, _ = project.start(*arguments, env=env, stdout=subprocess.PIPE, text=True).communicate()
+    assert "Both sides are the same, so any difference comes from the machine." in said
+    assert "cause" not in said
 
 
 def test_sides_take_the_same_steps_in_alternating_order_with_workers_stopped(project, tmp_path):
