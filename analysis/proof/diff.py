@@ -26,7 +26,8 @@ class SplitDiff:
             )
             for hunk in self.hunks
         ]
-        self.order = Order(weigh(self.hunks, self.opened, causes), needs_of(self.hunks))
+        needs = needs_of(self.hunks)
+        self.order = Order(weigh(self.hunks, self.opened, causes, needs), needs)
 
     def chosen(self, undone: Undone) -> list[Hunk]:
         """Those that no other of them needs come first, and then the more suspect."""

@@ -20,7 +20,12 @@ _OTHER_LINE, _SAME_NAMES = 0.3, 0.5
 _DEFINITION = re.compile(rb"(\s*)(?:async +)?(?:def|class) +(\w+)")
 
 
-def weigh(hunks: Sequence[Hunk], opened: Sequence[bool], causes: Sequence[Cause]) -> list[float]:
+def weigh(
+    hunks: Sequence[Hunk],
+    opened: Sequence[bool],
+    causes: Sequence[Cause],
+    needs: Sequence[set[int]],
+) -> list[float]:
     lines = list(map(_as_one_line, hunks))
     renames = renames_in(filter(None, lines))
     weights = [
@@ -33,9 +38,8 @@ def weigh(hunks: Sequence[Hunk], opened: Sequence[bool], causes: Sequence[Cause]
     ]
     total, plain = sum(weights) or 1.0, list(weights)
     for cause in causes:
-        scores = [
-            score * weight for score, weight in zip(_scores(cause, hunks), plain, strict=True)
-        ]
+        scores = _passed_to_users(_scores(cause, hunks), hunks, needs)
+        scores = [score * weight for score, weight in zip(scores, plain, strict=True)]
         part = _SUSPECTED * total * cause.seconds / sum(each.seconds for each in causes)
         weights = [w + part * s / (sum(scores) or 1) for w, s in zip(weights, scores, strict=True)]
     # A shell or a build may have read them unseen, so they are tried when nothing else is left.
@@ -45,12 +49,11 @@ def weigh(hunks: Sequence[Hunk], opened: Sequence[bool], causes: Sequence[Cause]
 def _scores(cause: Cause, hunks: Sequence[Hunk]) -> list[float]:
     # The causes of a speed-up lie at base's lines.
     where, in_base = cause.location, cause.seconds < 0
-    others = [each for each in (where.spent_at, where.called_from, *where.candidates) if each]
-    sources = [
-        *([(where.source, 1.0)] if where.source else []),
-        *((s, _OTHER_LINE) for s in others),
-    ]
+    lines = (where.source, 1.0), (where.spent_at, _OTHER_LINE), (where.called_from, _OTHER_LINE)
+    sources = [(source, weight) for source, weight in lines if source]
     clues = {name for source, _ in sources for name in _names_around(source, hunks, in_base)}
+    # Candidates are guesses, so their names are no clues, and the later ones count for little.
+    sources += [(source, _OTHER_LINE / rank) for rank, source in enumerate(where.candidates, 1)]
     named = [names_in(hunk.old if in_base else hunk.new) & clues for hunk in hunks]
     counts = Counter(name for names in named for name in names)
     by_name = [sum(1 / counts[name] ** 2 for name in names) for names in named]
@@ -58,6 +61,17 @@ def _scores(cause: Cause, hunks: Sequence[Hunk]) -> list[float]:
         max((weight for source, weight in sources if _holds(hunk, source, in_base)), default=0)
         + _SAME_NAMES * score / (sum(by_name) or 1)
         for hunk, score in zip(hunks, by_name, strict=True)
+    ]
+
+
+def _passed_to_users(
+    scores: Sequence[float], hunks: Sequence[Hunk], needs: Sequence[set[int]]
+) -> list[float]:
+    """Bringing a removed function back gains nothing, until the edits that call it are undone."""
+    removed = {at for at, hunk in enumerate(hunks) if not hunk.new and _only_defines(hunk)}
+    return [
+        own + sum(scores[at] for at in needed & removed)
+        for own, needed in zip(scores, needs, strict=True)
     ]
 
 
