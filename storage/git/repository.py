@@ -97,6 +97,11 @@ class Repository:
                 f"Commit {revision} is not in this clone, which is shallow. {_SHALLOW_ADVICE}"
             )
         if not self.find("HEAD"):
+            if self._verify("HEAD"):
+                raise PacekeeperError(
+                    f"{self.root} is damaged: git cannot read the commit at HEAD. "
+                    "`git fsck` lists what is missing, and a new clone has it."
+                )
             raise PacekeeperError(f"{self.root} has no commits yet. Commit your script first.")
         count = self.ask("rev-list", "--count", "--first-parent", "HEAD")
         branch = self.branch_named("HEAD")

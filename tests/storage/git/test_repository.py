@@ -22,3 +22,12 @@ def test_unknown_branch_gets_the_name_of_the_current_one(project):
     project.commit()
     with pytest.raises(PacekeeperError, match="You are on main"):
         Repository(project.root).resolve("master~5")
+
+
+def test_lost_commit_is_told_from_a_repository_without_any(project):
+    with pytest.raises(PacekeeperError, match="has no commits yet"):
+        Repository(project.root).resolve("HEAD")
+    sha = project.commit()
+    (project.root / ".git" / "objects" / sha[:2] / sha[2:]).unlink()
+    with pytest.raises(PacekeeperError, match=r"is damaged.*git fsck"):
+        Repository(project.root).resolve("HEAD")
