@@ -53,6 +53,7 @@ class Settlement:
     made: datetime
     # How it was measured, in words: "3 pairs of launches, in turns".
     method: str = ""
-    # Whether `collect` compared the two by itself. It then searched no commit between them, and
-    # "same" says only that they differ by less than half as much as their runs did.
+    # Whether the two were compared without a flag, as `collect` does by itself. No commit between
+    # them was then searched, and "same" says only that they differ by less than half as much as
+    # their runs did.
     follow_up: bool = False

@@ -175,7 +175,7 @@ def compare_launches(
         basis=basis,
         base=tuple(base),
         head=tuple(head),
-        method=f"{len(base)} and {len(head)} stored launches",
+        method=f"stored launches, {len(base)} of base and {len(head)} of head",
         notes=tuple(notes),
         machine_noise=machine_noise,
     )

@@ -62,24 +62,47 @@ def compare_stored(
     for probe in sorted({run.probe for run in base} & {run.probe for run in head}):
         sides = [[run for run in side if run.probe == probe] for side in (base, head)]
         for before, after in _by_machine(*sides):
-            before, after = _alike(before, after)
-            noise = _noise(before[-1], after[-1], history.series, threshold)
-            comparison = compare_launches(before, after, threshold, same_files, noise)
-            if comparison.verdict == "unsure":
-                comparison = _as_settled(comparison, history.settlements)
-            notes = (*_notes(before[-1], after[-1]), *comparison.notes)
+            comparison = _judged(before, after, threshold, same_files, history)
+            notes = (*_notes(comparison.base[-1], comparison.head[-1]), *comparison.notes)
             comparisons.append(with_other_metrics(replace(comparison, notes=notes)))
     return comparisons
 
 
-def _key(run: Run) -> SeriesKey:
+def _judged(
+    base: list[Run], head: list[Run], threshold: float, same_files: bool, history: History
+) -> Comparison:
+    """By the latest kind of runs, or where they cannot tell, by those of a comparison."""
+    before, after = _alike(base, head)
+    noise = _noise(before[-1], after[-1], history.series, threshold)
+    found = compare_launches(before, after, threshold, same_files, noise)
+    if found.verdict == "unsure":
+        found = _as_settled(found, history.settlements)
+    paired = _paired_like(before[-1], base), _paired_like(after[-1], head)
+    if found.verdict == "unsure" and after[-1].in_series and all(paired):
+        in_pairs = compare_launches(*_alike(*paired), threshold, same_files)
+        return found if in_pairs.verdict == "unsure" else in_pairs
+    return found
+
+
+def _paired_like(latest: Run, runs: list[Run]) -> list[Run]:
+    seen = latest.measurement.environment
+    return [
+        run
+        for run in runs
+        if not run.in_series
+        and run.definition == latest.definition
+        and not changed_conditions(run.measurement.environment, seen)
+    ]
+
+
+def series_key_of(run: Run) -> SeriesKey:
     params = next(r.params for r in run.measurement.results if r.metric == STEP_TIME)
     return SeriesKey.of(run.probe, params, run.machine.name)
 
 
 def _noise(base: Run, head: Run, every: Sequence[Series], threshold: float) -> SeriesNoise | None:
     """Only of a series that was measured as the two sides were."""
-    if (key := _key(head)) != _key(base) or base.definition != head.definition:
+    if (key := series_key_of(head)) != series_key_of(base) or base.definition != head.definition:
         return None
     family = {s.metric: s for s in every if s.metric in TRAINING and s.key == key}
     series = family.get(judging_metric(family))
@@ -91,9 +114,9 @@ def _noise(base: Run, head: Run, every: Sequence[Series], threshold: float) -> S
 def _as_settled(comparison: Comparison, settlements: Sequence[Settlement]) -> Comparison:
     """A comparison in pairs that was made after these launches knows more than they do."""
     base, head = comparison.base[-1], comparison.head[-1]
-    if not base.commit or not head.commit or _key(base) != _key(head):
+    if not base.commit or not head.commit or series_key_of(base) != series_key_of(head):
         return comparison
-    wanted = base.commit.sha, head.commit.sha, _key(head)
+    wanted = base.commit.sha, head.commit.sha, series_key_of(head)
     for made in reversed(settlements):
         of = made.base, made.head, SeriesKey.of(made.probe, made.params, made.machine)
         later = made.made.timestamp() > max(base.started, head.started).timestamp()

@@ -12,6 +12,7 @@ from pacekeeper.collectors.checkout.variant import Variant
 from pacekeeper.collectors.checkout.working_tree import uncommitted_changes
 from pacekeeper.collectors.collect.probe_spec import Probe
 from pacekeeper.collectors.paired.compare import USUAL_SECONDS, Effort, TooLittleTime, compare
+from pacekeeper.collectors.paired.confirm import settle_neighbours
 from pacekeeper.collectors.paired.pairs import Pairs
 from pacekeeper.collectors.paired.side import PairedSetup, Side, SideFailed
 from pacekeeper.collectors.paired.trials import Ends
@@ -84,6 +85,7 @@ class CompareRequest(PairedRequest[Compared]):
             found = dataclasses.replace(
                 found, notes=(*found.notes, *notes), machine_noise=identical
             )
+            settle_neighbours(one, two, found)
             if found.verdict in self.prove:
                 to_prove[len(reports)] = Ends(
                     probe, base, head, found, pairs, time.monotonic() - began

@@ -6,20 +6,21 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from pacekeeper.analysis.comparison.compare import Comparison, misses_dependencies
+from pacekeeper.analysis.comparison.stored_runs import is_comparable, series_key_of
 from pacekeeper.analysis.comparison.verdicts import judge
 from pacekeeper.analysis.regressions.findings import Finding
 from pacekeeper.analysis.regressions.suspects import Suspect
 from pacekeeper.collectors.checkout.variant import Variant
-from pacekeeper.collectors.collect.plan import task_for
+from pacekeeper.collectors.collect.plan import runs_of, task_for
 from pacekeeper.collectors.collect.probe_spec import Probe
 from pacekeeper.collectors.launch.run_builder import Cleaner
 from pacekeeper.collectors.paired.bisect import Bisection, Bisector
 from pacekeeper.collectors.paired.compare import Effort, TooLittleTime
-from pacekeeper.collectors.paired.side import PairedSetup
+from pacekeeper.collectors.paired.side import PairedSetup, Side
 from pacekeeper.comparisons import Verdict
 from pacekeeper.marks import Settlement
-from pacekeeper.run import Commit
-from pacekeeper.series import Series
+from pacekeeper.run import Commit, Run
+from pacekeeper.series_key import SeriesKey
 
 _FEWEST_PAIRS = 2
 
@@ -40,7 +41,7 @@ def settle(setup: PairedSetup, bisector: Bisector, finding: Finding) -> tuple[Bi
     culprit = None
     if found.culprit and found.confirmation and not found.is_partial:
         culprit = found.confirmation.head[-1].commit  # As its run has it, without secrets.
-    setup.journal.add_settlement(_settlement(series, base, head, ends, culprit))
+    setup.journal.add_settlement(_settlement(series.key, base, head, ends, culprit))
     return found, True
 
 
@@ -68,10 +69,33 @@ def settle_suspect(
         raise TooLittleTime("One pair settles nothing.")
     if verdict == "same" and _misses_dependencies(ends):
         verdict = "unsure"
-    found = _settlement(suspect.series, base, head, ends, None)
+    found = _settlement(suspect.series.key, base, head, ends, None)
     settlement = dataclasses.replace(found, verdict=verdict, follow_up=True)
     setup.journal.add_settlement(settlement)
     return settlement
+
+
+def settle_neighbours(base: Side, head: Side, found: Comparison) -> None:
+    """Let a user's comparison count in the history, if its sides are neighbours in a series."""
+    setup, commits = head.setup, (base.task.commit, head.task.commit)
+    plain = base.variant.is_plain_commit and head.variant.is_plain_commit
+    if not plain or base.task.definition != head.task.definition or found.verdict == "unsure":
+        return
+    if found.verdict == "same" and _misses_dependencies(found):
+        return
+
+    def collected(sha: str) -> list[Run]:
+        return list(filter(is_comparable, runs_of(head.task, setup.machine, setup.journal, sha)))
+
+    old, new = (commit.sha for commit in commits)
+    if not (runs := collected(new)) or not collected(old):
+        return
+    earlier = setup.repository.line(new)[1:]
+    if old not in earlier or any(map(collected, earlier[: earlier.index(old)])):
+        return
+    settlement = _settlement(series_key_of(runs[-1]), *commits, found, None)
+    differs = found.verdict != "same"
+    setup.journal.add_settlement(dataclasses.replace(settlement, follow_up=differs))
 
 
 def can_compare(setup: PairedSetup, probe: Probe, ends: tuple[str, str], definition: str) -> bool:
@@ -87,11 +111,11 @@ def _misses_dependencies(ends: Comparison) -> bool:
 
 
 def _settlement(
-    series: Series, base: Commit, head: Commit, ends: Comparison, culprit: Commit | None
+    series: SeriesKey, base: Commit, head: Commit, ends: Comparison, culprit: Commit | None
 ) -> Settlement:
     return Settlement(
         probe=series.probe,
-        params=series.params,
+        params=dict(series.params),
         machine=series.machine,
         base=base.sha,
         head=head.sha,

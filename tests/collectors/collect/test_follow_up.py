@@ -66,6 +66,23 @@ def test_noisy_history_leads_to_its_three_true_steps_and_nothing_is_compared_twi
     assert compared(project, shas) == made
 
 
+def test_users_own_comparison_of_neighbours_counts_in_the_history(project):
+    shas = history(project, [100, 140, 70, 95, 93, 130], [100] * 4 + [80] * 2)
+    project.run("compare", shas[3], shas[4], status=1)
+    assert compared(project, shas) == []
+    collect(project, shas, "--no-follow-up")
+    assert "25% slower" in project.run("diff", shas[3], shas[4], status=1).stdout
+    project.run("compare", shas[2], shas[4], status=1)
+    project.run("compare", shas[4], shas[3])
+    project.run("compare", shas[3], shas[4], "--head-env", "X=1", status=1)
+    assert (flagged(project, shas), compared(project, shas)) == ({}, [])
+    project.run("compare", shas[3], shas[4], status=1)
+    project.run("compare", shas[0], shas[1])
+    (change,) = project.json("changes")
+    assert (change["commit"], change["ratio"]) == (shas[4], pytest.approx(0.8))
+    assert change["confirmed"] and "looked different" not in project.run("changes").stdout
+
+
 def test_noisy_steps_that_the_detector_takes_for_a_drift_are_followed_up(project):
     seen = [73, 98, 112, 68, 57, 59, 57, 38, 32, 33, 35, 20, 18, 22, 18, 19]
     shas = history(project, seen, [105] * 3 + [60] * 4 + [35] * 4 + [19] * 5)
