@@ -20,6 +20,7 @@ from pacekeeper.app.dashboard.views.markup import button, tag
 from pacekeeper.app.dashboard.views.tables import Cell, Table
 from pacekeeper.app.dashboard.visit import Visit
 from pacekeeper.app.render import phrases
+from pacekeeper.app.services.probe_filter import is_control
 from pacekeeper.app.services.snapshot import Snapshot, family_of, sides_of
 from pacekeeper.run import Commit, Run
 from pacekeeper.units import counted
@@ -68,7 +69,9 @@ def _between_commits(
         finding
         for finding in snapshot.overview.findings
         if list(sides_of(finding)) == shas
-        and probe in (None, finding.change.series.probe)
+        and (
+            probe == finding.change.series.probe if probe else not is_control(finding.change.series)
+        )
         and machine in (None, finding.change.series.machine)
     ]
     flagged.sort(key=lambda finding: family_of(finding.change.series) != controls.asked("variant"))

@@ -13,6 +13,7 @@ from pacekeeper.app.dashboard.views.links import PageLinks
 from pacekeeper.app.dashboard.views.markup import button, folded, join, link, prose, tag
 from pacekeeper.app.dashboard.views.tables import Cell, Table
 from pacekeeper.app.render import phrases, wording
+from pacekeeper.app.services.probe_filter import is_control
 from pacekeeper.app.services.snapshot import Snapshot, family_of, sides_of
 from pacekeeper.app.services.suggestions import collecting_history
 from pacekeeper.metrics import CHECKED, LEARNING_PARAMETERS
@@ -128,7 +129,7 @@ def tables_below_cards(snapshot: Snapshot, links: PageLinks, cards: int) -> dict
     others = [finding for finding in snapshot.overview.findings if id(finding) not in listed]
     # The one that was just marked comes first.
     marked = [f for _, f in sorted(((f.mark.made, f) for f in others if f.mark), key=itemgetter(0))]
-    others = [finding for finding in others if not finding.mark]
+    others = [each for each in others if not each.mark and not is_control(each.change.series)]
     tables = {
         "more open regression": table(snapshot, links, rest, "regressions"),
         "marked change": table(snapshot, links, marked[::-1], "marked-changes"),

@@ -13,6 +13,7 @@ import psutil
 import pytest
 from browsing import choose, column, expect, follow, heading, serving, visiting
 
+from histories import SHAS, History
 from pacekeeper.history import Sighting
 from pacekeeper.profile import Line, Profile
 from pacekeeper.proofs import EditPlace, Proof, ProvenCause
@@ -458,3 +459,15 @@ def test_card_and_diff_show_a_stored_proof_and_offer_its_patch(context, project)
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the patch").click()
         assert download.value.path().read_bytes().decode() == patch
+
+
+def test_diff_shows_the_controls_change_only_when_asked_for_the_control(context, project):
+    measured = History(project.store)
+    measured.measure(range(8), 100, control=100, noise=0)
+    measured.measure(range(8, 16), 100, control=150, noise=0)
+    diff = f"?page=diff&base={SHAS[7]}&head={SHAS[8]}"
+    with serving(project, "dashboard") as server, visiting(context, server.url + diff) as page:
+        expect(heading(page, "train is")).to_be_visible()
+        expect(page.locator("article")).to_have_count(0)
+        page.goto(f"{server.url}{diff}&probe=control")
+        expect(page.locator("article")).to_contain_text("50% faster")

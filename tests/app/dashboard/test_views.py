@@ -17,6 +17,7 @@ from pacekeeper.app.dashboard.charts.trend import trend
 from pacekeeper.app.dashboard.readings import Readings
 from pacekeeper.app.dashboard.server import address_of
 from pacekeeper.app.dashboard.views import findings, labels, panels
+from pacekeeper.app.dashboard.views.links import PageLinks
 from pacekeeper.app.dashboard.views.tables import as_csv
 from pacekeeper.app.render.commit_links import commit_address
 from pacekeeper.app.services.regressions import ChangesRequest
@@ -161,3 +162,12 @@ def test_pages_do_not_load_pandas_which_takes_much_memory():
     script = "import sys, pacekeeper.app.dashboard.frame; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "pacekeeper.app.dashboard.pages.run" in loaded and "pandas" not in loaded
+
+
+def test_overview_leaves_the_controls_changes_out_as_the_command_line_does(tmp_path):
+    history = History(tmp_path)
+    history.measure(range(8), 100, control=100)
+    history.measure(range(8, 16), 100, control=150)
+    snapshot = Snapshot(ChangesRequest(tmp_path, tmp_path))
+    assert [finding.change.series.probe for finding in snapshot.overview.findings] == ["control"]
+    assert findings.tables_below_cards(snapshot, PageLinks(), 0) == {}
