@@ -163,9 +163,8 @@ class Collector:
 
     def link_advice(self, task: Task, failure: Failure, workspace: Workspace) -> str | None:
         """If a launch missed a file that the user has, how to link it into checkouts."""
-        return link_advice(
-            task, failure, self._checkouts.checkout_path(workspace), self._repository
-        )
+        checkout = self._checkouts.checkout_path(workspace)
+        return link_advice(task, failure, checkout, self._repository, self._config.link)
 
 
 def are_alike(streak: Sequence[Failure]) -> bool:

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -72,13 +73,24 @@ def run_of(
     )
 
 
-def link_advice(task: Task, failure: Failure, checkout: Path, repository: Repository) -> str | None:
+def link_advice(
+    task: Task, failure: Failure, checkout: Path, repository: Repository, linked: Sequence[str]
+) -> str | None:
     """If a launch missed a file that the user has, how to link it into checkouts."""
+
+    def from_root(name: str) -> str:
+        return os.path.relpath(checkout / task.probe.folder / name, checkout)
+
+    def is_left_behind(path: str) -> bool:
+        brought = any(map(Path(path).is_relative_to, ("..", *linked)))
+        tracked = any(Path(file).is_relative_to(path) for file in repository.tracked_files())
+        return os.path.exists(repository.root / path) and not brought and not tracked
+
+    # A script may also say in its own words that a folder is empty.
+    named = filter(is_left_behind, map(from_root, failures.named_paths(failure)))
     missing = failures.missing_file(failure)
-    if not missing:
-        return None
-    path = os.path.relpath(checkout / task.probe.folder / missing, checkout)
-    if not (repository.root / path).exists():
+    path = from_root(missing) if missing else next(named, None)
+    if not path or not os.path.exists(repository.root / path):
         return None
     if path in repository.tracked_files():
         return f"{path} came later. A probe can give an `older` command for earlier commits."

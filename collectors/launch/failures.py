@@ -21,6 +21,7 @@ _MISSING_FILE = re.compile(
     r"""No such file or directory:? \(?['"]?([^'"\n)]+)|can't open file '([^']+)'"""
     r"|([^\s:]+): (?:No such file or directory|not found)|FileNotFoundError: (\S+) not found"
 )
+_PATH = re.compile(r"[\w.-]*/[\w./-]*")
 
 _MACHINE_FAULT = re.compile(
     r"No space left on device|Disk quota exceeded|File too large|SIGXFSZ|File size limit exceeded"
@@ -63,9 +64,9 @@ or keep your batch script, and put `record` inside it:
     pacekeeper record -- srun python train.py
 
 See docs/slurm.md."""
-_NO_TORCH = (
-    "Activate your project's environment, or name its interpreter: in the command, or as `python` "
-    "in pacekeeper.toml."
+_NOT_INSTALLED = (
+    "The Python that ran lacks it. Activate your project's environment, or name its interpreter: "
+    "in the command, or as `python` in pacekeeper.toml."
 )
 # What sbatch and LSF's bsub answer.
 _SUBMITTED = re.compile(r"Submitted batch job \d+|Job <\d+> is submitted")
@@ -91,8 +92,8 @@ def failure_of(ended: Exit, timeout: float) -> Failure | None:
 
 def explained(failure: Failure) -> Failure:
     """The failure with a more specific message, if the output shows the reason."""
-    if failure.message.endswith("No module named 'torch'"):
-        return Failure(failure.kind, f"{failure.message}\n{_NO_TORCH}", failure.output)
+    if re.search(r"No module named '\w+'\Z", failure.message):
+        return Failure(failure.kind, f"{failure.message}\n{_NOT_INSTALLED}", failure.output)
     submitted = failure.kind == "no steps" and _SUBMITTED.search(failure.output)
     if not submitted:
         return failure
@@ -162,6 +163,10 @@ def quoted_output(failure: Failure) -> list[str]:
 def missing_file(failure: Failure) -> str | None:
     found = _MISSING_FILE.findall(failure.output)
     return "".join(found[-1]).strip() if found else None
+
+
+def named_paths(failure: Failure) -> list[str]:
+    return [path.rstrip(".") for path in _PATH.findall(failure.message)]
 
 
 def likeness(failure: Failure) -> str:

@@ -174,5 +174,7 @@ class Side(contextlib.ExitStack):
         assert failure
         if is_machine_fault(failure):  # A search must not skip the commit, or blame it.
             raise PacekeeperError(f"{run.probe} cannot run at {self.label}. {failure.message}")
-        advice = link_advice(self.task, failure, self._latest_checkout, self.setup.repository)
+        advice = link_advice(
+            self.task, failure, self._latest_checkout, self.setup.repository, self.setup.config.link
+        )
         return SideFailed(self, failure, advice, run)

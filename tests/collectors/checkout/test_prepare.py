@@ -185,3 +185,12 @@ def test_only_writing_outside_the_checkout_is_warned_of(tmp_path, command, scrip
 def test_setup_that_installs_into_the_users_environment_is_warned_of(project):
     project.commit({"pacekeeper.toml": 'setup = "pip install -e ."'})
     assert "installs into your own environment" in project.collect("--dry-run").stderr
+
+
+def test_folder_that_the_script_misses_in_its_own_words_gets_advice_until_it_is_linked(project):
+    project.commit(
+        {"train.py": "assert 0, 'See src/notes. No bin files in data/tok.'", "src/notes/a": ""}
+    )
+    project.write({"data/tok/a.bin": ""})
+    assert "data/tok is not in git" in project.collect(status=2).stderr
+    assert "not in git" not in project.collect("--link", "data", status=2).stderr

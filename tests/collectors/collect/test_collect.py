@@ -279,7 +279,8 @@ def test_order_covers_the_range_coarsely_first(count):
     assert count != 20 or order[:5] == [0, 19, 9, 4, 14]
 
 
-def test_interpreter_without_torch_gets_advice_on_choosing_another(project):
-    project.commit({"train.py": "import torch"})
+@pytest.mark.parametrize("package", ["torch", "numpy"])
+def test_interpreter_without_a_package_gets_advice_on_choosing_another(project, package):
+    project.commit({"train.py": f"import {package}"})
     done = project.collect(command="python -S train.py", status=2)
     assert "as `python` in pacekeeper.toml" in done.stdout + done.stderr
