@@ -7,7 +7,7 @@ from pathlib import Path
 from pacekeeper.app.commands import paired
 from pacekeeper.app.render import comparison, proof
 from pacekeeper.app.render.terminal import print_json, say
-from pacekeeper.app.render.text import as_text
+from pacekeeper.app.render.text import as_text, proof_as_text
 from pacekeeper.app.services.compare import ProveRequest, variants_named
 from pacekeeper.collectors.paired.prove import LEAST_SECONDS, USUAL_COMPARISONS
 from pacekeeper.errors import PacekeeperError
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         whole = {"patch": patch.decode(), "is_masked": False, "patch_file": where}
         print_json(found | whole | {"comparison": comparison.as_json(report)})
     elif report.proof:
-        say("\n".join([*report.notes, proof.as_text(report.proof, where)]))
+        say(proof_as_text(report, where))
     else:
         say(as_text(report))
     return 0

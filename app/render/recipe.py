@@ -89,7 +89,8 @@ def remarks(step: Trial) -> list[str]:
     if pays := payback(step):
         seconds, steps = pays
         said.append(
-            f"Compiling took {quantity(seconds, 's')}, which pays after {counted(steps, 'step')}."
+            f"Compiling took {quantity(seconds, 's')} the first time, which pays after "
+            f"{counted(steps, 'step')}."
         )
     return [text for text in said if text]
 

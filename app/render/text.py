@@ -41,6 +41,16 @@ def as_text(report: ComparisonReport) -> str:
     return "\n\n".join(sections)
 
 
+def proof_as_text(report: ComparisonReport, patch_file: str | None) -> str:
+    """The proof alone, after what the profiles say of its edits."""
+    assert report.proof
+    explained = [c for c in report.causes if c.certainty == "proven" and (c.evidence or c.advice)]
+    reasons = [line for cause in explained for line in _cause(cause, report)]
+    return "\n".join(
+        [*report.notes, *reasons, *[""] * bool(reasons), proof.as_text(report.proof, patch_file)]
+    )
+
+
 def _section(title: str, lines: Sequence[str]) -> str:
     return "\n".join([title, *(textwrap.indent(line, "  ") for line in lines)])
 

@@ -19,7 +19,7 @@ class Compile(Switch):
     name, compiles, redraws = "compile", True, True
     # Each later trial would have to compile again.
     after = ("workers", "tf32", "bf16", "channels-last", "fused-optimizer")
-    edit = "Wrap {subjects} in torch.compile() where it is made."
+    edit = "Wrap {subjects} in torch.compile(), once, before the loop that calls it here."
     trainer = "In TrainingArguments, set torch_compile=True."
     missed = "torch.compile made no graph of the model"
 

@@ -68,6 +68,15 @@ def test_setting_and_workers_helper_are_found_in_a_commit_of_300_lines(project, 
     assert project.git("diff", "--numstat") == "1\t1\tconf.yaml\n1\t1\timaging.py"
 
 
+def test_it_says_where_the_time_of_a_proven_edit_goes(project):
+    helper = "import time\ndef quick():\n    pass\ndef slow():\n    time.sleep(0.03)\n"
+    base, head = (timed_loop(before="import h", body=f"h.{name}()") for name in ("quick", "slow"))
+    two_commits(project, {"h.py": helper, "train.py": base}, {"train.py": head})
+    arguments = "prove", "HEAD~", "HEAD", "--steps", 10, *TRAIN
+    why, _, proof = project.run(*arguments, PACEKEEPER_PROFILE="on").stdout.rpartition("\n\n")
+    assert "h.py:5  time.sleep(0.03)" in why and "h.slow()" in proof
+
+
 def test_edits_that_crash_apart_go_together_in_the_working_tree(project):
     script = paced("lib.cost({})", before="import lib, meters")
     base = {"train.py": script.format("0.02"), "lib.py": "def cost(a):\n    return a\n"}
