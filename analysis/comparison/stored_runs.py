@@ -77,11 +77,13 @@ def _judged(
     found = compare_launches(before, after, threshold, same_files, noise)
     if found.verdict == "unsure":
         found = _as_settled(found, history.settlements)
+    if found.verdict != "unsure" or not after[-1].in_series:
+        return found
     paired = _paired_like(before[-1], base), _paired_like(after[-1], head)
-    if found.verdict == "unsure" and after[-1].in_series and all(paired):
-        in_pairs = compare_launches(*_alike(*paired), threshold, same_files)
-        return found if in_pairs.verdict == "unsure" else in_pairs
-    return found
+    if not all(paired):
+        return found
+    in_pairs = compare_launches(*_alike(*paired), threshold, same_files)
+    return found if in_pairs.verdict == "unsure" else in_pairs
 
 
 def _paired_like(latest: Run, runs: list[Run]) -> list[Run]:
@@ -168,9 +170,8 @@ def _alike(base: list[Run], head: list[Run]) -> tuple[list[Run], list[Run]]:
 def _by_definition(runs: list[Run]) -> dict[object, list[Run]]:
     groups: dict[object, list[Run]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.started):
-        params = next(r.params for r in run.measurement.results if r.metric == STEP_TIME)
         recounted = (run.measurement.workload or Workload()).recounted in ("steps", "tokens")
-        groups[run.definition, run.in_series, recounted, tuple(sorted(params.items()))].append(run)
+        groups[run.definition, run.in_series, recounted, series_key_of(run).params].append(run)
     return {key: runs_that_count(_like_the_latest(group)) for key, group in groups.items()}
 
 

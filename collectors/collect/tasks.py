@@ -83,8 +83,10 @@ def link_advice(
 
     def is_left_behind(path: str) -> bool:
         brought = any(map(Path(path).is_relative_to, ("..", *linked)))
-        tracked = any(Path(file).is_relative_to(path) for file in repository.tracked_files())
-        return os.path.exists(repository.root / path) and not brought and not tracked
+        if brought or not os.path.exists(repository.root / path):
+            return False
+        # Not `is_tracked`, which does not look into submodules.
+        return not any(Path(file).is_relative_to(path) for file in repository.tracked_files())
 
     # A script may also say in its own words that a folder is empty.
     named = filter(is_left_behind, map(from_root, failures.named_paths(failure)))
