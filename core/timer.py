@@ -30,6 +30,8 @@ OUTPUT = "PACEKEEPER_OUTPUT"
 STEP_LIMIT = "PACEKEEPER_STEP_LIMIT"
 # Set where the user has not fixed the steps, so that long and steady ones may stop earlier.
 MAY_STOP_EARLY = "PACEKEEPER_MAY_STOP_EARLY"
+# With that, steps that vary also stop once they have taken this many seconds.
+MOST_SECONDS = "PACEKEEPER_MOST_SECONDS"
 # A file in that folder that only takes up room, and is deleted if the last steps need it.
 RESERVE = "reserve"
 CANNOT_REPORT = "the steps cannot be written"
@@ -112,11 +114,11 @@ def find_warmup(times: Sequence[float], least: int = LEAST_WARMUP) -> int:
     return warmup
 
 
-def _steps_needed(times: Sequence[float]) -> float:
-    """How many steps like these give a mean that more steps would hardly improve."""
+def _steps_needed(times: Sequence[float], most_seconds: float) -> float:
+    """How many steps like these give a mean that more would hardly improve, or fill the time."""
     mean = max(sum(times) / len(times), 1e-9)
     variance = sum((seconds / mean - 1) ** 2 for seconds in times) / max(1, len(times) - 1)
-    return max(_ENOUGH_SECONDS / mean, variance / _ENOUGH_PRECISION**2)
+    return min(most_seconds / mean, max(_ENOUGH_SECONDS / mean, variance / _ENOUGH_PRECISION**2))
 
 
 def _seconds_queued() -> float | None:
@@ -339,6 +341,7 @@ class StepTimer:
         self._rollout_patience = 0.0
         self._limit = int(os.environ.get(STEP_LIMIT) or 0)
         self._may_stop_early = False
+        self._most_seconds = float(os.environ.get(MOST_SECONDS) or math.inf)
         self._queued_at_start: tuple[float, float | None] = (0.0, None)
         self._next_read = 1
         self._last_read = (0, 0.0)
@@ -539,7 +542,8 @@ class StepTimer:
         if not self._may_stop_early or not self._first_times:
             return self._limit
         warmup = max(self._warmup(), self._least_warmup)
-        needed = _steps_needed(self._first_times[warmup:] or self._first_times[-1:])
+        times = self._first_times[warmup:] or self._first_times[-1:]
+        needed = _steps_needed(times, self._most_seconds)
         return min(self._limit, 10 * math.ceil(max(needed, self._count - warmup) / 10))
 
     def _read(self, wait: bool) -> None:

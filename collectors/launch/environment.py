@@ -28,6 +28,8 @@ class LaunchContext:
     # Whether further steps are profiled after the timed ones, and a .json.gz for their trace.
     profile: bool = True
     trace: Path | None = None
+    # Where a launch may stop early, steps that vary do so after this many seconds of them.
+    most_seconds: float | None = None
 
 
 def launch_env(context: LaunchContext, boot: Path, scratch: Path) -> dict[str, str]:

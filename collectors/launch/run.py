@@ -57,6 +57,7 @@ def measure_command(
         env[timer.STEP_LIMIT] = str(steps)
         if may_stop_early:
             env[timer.MAY_STOP_EARLY] = "1"
+            env[timer.MOST_SECONDS] = str(context.most_seconds or "")
         watch, monitor = GpuWatch(gpus_for(context.device)), RankMonitor(folder)
         cores = CoreWatch(folder)
 

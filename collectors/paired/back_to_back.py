@@ -16,6 +16,9 @@ from pacekeeper.collectors.paired.pausable_launch import OutOfTime
 from pacekeeper.collectors.paired.side import Side, SideFailed
 from pacekeeper.run import Measurement
 
+# A launch that is made for its profile gives no verdict, so it needs no precise step time.
+_SECONDS_BEFORE_PROFILE = 5.0
+
 
 def back_to_back(sides: tuple[Side, Side], first: int, steps: int, deadline: float) -> Pair:
     """With at least `steps` steps. Raises SideFailed and OutOfTime."""
@@ -56,7 +59,8 @@ def launch_alone(
     """Raises SideFailed and OutOfTime."""
     probe, started = side.task.probe, datetime.now(UTC)
     with side.fresh() as (context, command):
-        context = dataclasses.replace(context, profile=profile)
+        most_seconds = _SECONDS_BEFORE_PROFILE if profile else None
+        context = dataclasses.replace(context, profile=profile, most_seconds=most_seconds)
         timeout = min(probe.timeout, deadline - time.monotonic())
         # Steps that turns have reached are all taken, to see whether a crash comes again.
         early = may_stop_early and not probe.steps_fixed

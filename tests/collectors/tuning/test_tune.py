@@ -124,6 +124,13 @@ def test_no_trials_launches_the_working_tree_once(project):
     assert "failed at" in project.run("tune", "HEAD", *TRAIN, status=2).stderr
 
 
+@pytest.mark.parametrize(("options", "steps"), [([], 10), (["--steps", 30], 30)])
+def test_long_uneven_steps_do_not_spend_the_budget_on_the_first_launch(project, options, steps):
+    project.commit({"train.py": paced("1 + step % 2")})
+    project.run("tune", "--no-trials", *options, "--", "python", "train.py")
+    assert project.only_run().measurement.steps.phase.count("timed") == steps
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
