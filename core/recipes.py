@@ -76,6 +76,8 @@ class Recipe:
     untried: tuple[str, ...] = ()
     # False under --no-trials.
     searched: bool = True
+    # The least seconds of a budget with room for the untried too, going by the trials that ran.
+    needed_budget: int = 0
 
     @property
     def id(self) -> str:

@@ -65,7 +65,9 @@ def summary(tuning: Tuning) -> list[str]:
         said.append(f"Against the script as it is: {gain(found)}. {' '.join(found.notes)}".strip())
         said += ["A larger --budget may settle it."] * (found.outcome == "unsure")
     if recipe.untried:
-        said.append(f"Not tried, for lack of time: {', '.join(recipe.untried)}. Raise --budget.")
+        names = ", ".join(recipe.untried)
+        least = f" to {recipe.needed_budget} or more" if recipe.needed_budget else ""
+        said.append(f"Not tried, for lack of time: {names}. Raise --budget{least}.")
     return said
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -60,6 +61,7 @@ class _Search:
         self._deadline, self._launch = start + budget, time.monotonic() - start
         self._limit = max(_TRIAL_SHARE * budget, _TRIAL_LAUNCHES * self._launch)
         self._reserved, self._most_reserved = 0.0, _SHARE_TO_CONFIRM * budget
+        self._budget, self._longest_trial = budget, _LEAST_LAUNCHES * self._launch
         self._made: list[Trial] = []
         self._untried: list[str] = []
 
@@ -99,8 +101,13 @@ class _Search:
             )
             if confirmation.outcome != "faster":
                 made = [dataclasses.replace(trial, kept=False) for trial in made]
+        lacking = len(self._untried) * self._longest_trial / (1 - _SHARE_TO_CONFIRM)
         return dataclasses.replace(
-            recipe, trials=tuple(made), confirmation=confirmation, untried=tuple(self._untried)
+            recipe,
+            trials=tuple(made),
+            confirmation=confirmation,
+            untried=tuple(self._untried),
+            needed_budget=10 * math.ceil((self._budget + lacking) / 10) if lacking else 0,
         )
 
     def _try_together(self, switches: Sequence[str]) -> Trial | None:
@@ -115,8 +122,9 @@ class _Search:
         return trial
 
     def _go_on_from(self, faster: Measured, began: float) -> None:
-        self._best, needed = faster, _TRIALS_TO_CONFIRM * (time.monotonic() - began)
-        self._reserved = max(self._reserved, min(needed, self._most_reserved))
+        self._best, seconds = faster, time.monotonic() - began
+        self._longest_trial = max(self._longest_trial, seconds)
+        self._reserved = max(self._reserved, min(_TRIALS_TO_CONFIRM * seconds, self._most_reserved))
 
     def _situation(self) -> Situation | None:
         best = self._best

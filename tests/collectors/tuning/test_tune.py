@@ -115,6 +115,16 @@ def test_trial_that_hangs_is_reported_and_the_next_is_made(project):
     assert len(found["trials"]) + len(found["untried"]) == 2
 
 
+def test_budget_without_room_for_a_trial_names_one_that_has_room(project):
+    slow_start = f"{BATCH}\ntime.sleep(3)"
+    project.commit({"train.py": paced("0.02 / batch", before=slow_start)})
+    found, _ = tune(project, "--vary", "batch=1,2", "--budget", 15, *TRAIN)
+    assert found["untried"] == ["batch=2"]
+    needed = stored(project).recipe.needed_budget
+    assert needed >= 30
+    assert f"batch=2. Raise --budget to {needed} or more." in as_text(stored(project))
+
+
 def test_no_trials_launches_the_working_tree_once(project):
     project.commit({"train.py": "raise SystemExit(1)"})
     project.write({"train.py": paced(before=BATCH)})
