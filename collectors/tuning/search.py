@@ -7,12 +7,13 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from pacekeeper.analysis.tuning.dropping import CLEARLY_BEHIND
 from pacekeeper.collectors.agent.switches import SWITCHES
 from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.paired.pausable_launch import OutOfTime
 from pacekeeper.collectors.paired.side import SideFailed
 from pacekeeper.collectors.tuning.choosing import LeftOut, kind_of, next_switches, situation_of
-from pacekeeper.collectors.tuning.trials import CLEARLY_BEHIND, Measured, Setting, Trials
+from pacekeeper.collectors.tuning.trials import Measured, Setting, Trials
 from pacekeeper.collectors.tuning.varying import Varied
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.recipes import Recipe, Trial

@@ -1,12 +1,14 @@
 """Measure the script with other switches or values, for the search of `tune`."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pacekeeper.analysis.comparison.compare import Comparison, basis_notes
 from pacekeeper.analysis.comparison.sequential import Evidence
+from pacekeeper.analysis.tuning.dropping import why_dropped
 from pacekeeper.analysis.tuning.footprints import footprint
 from pacekeeper.analysis.tuning.same_work import (
     LOSS_TOLERANCE,
@@ -29,10 +31,6 @@ from pacekeeper.collectors.tuning.varying import filled
 from pacekeeper.recipes import Instruction, Outcome, Trial
 from pacekeeper.run import Measurement, Run
 from pacekeeper.units import counted
-
-# One pair is enough to drop a trial that lies this far behind.
-CLEARLY_BEHIND = 1.25
-_FIRST_PAIRS = 2
 
 
 @dataclass(frozen=True)
@@ -142,15 +140,12 @@ class Trials:
         to_beat: float = 1.0,
     ) -> tuple[Trial, Comparison | None]:
         fault: tuple[Outcome, str] | None = None
-        dropped = ""
+        dropped, began = "", time.monotonic()
 
         def gives_up(pair: Pair, evidence: Evidence) -> bool:
             nonlocal fault, dropped
-            count, ratio = len(evidence.pairs), evidence.estimate.ratio
-            least = CLEARLY_BEHIND if count < _FIRST_PAIRS else 1 / (1 + self.threshold)
-            if ratio > least * to_beat:
-                behind = "no gain" if to_beat == 1 else "no gain over the best value"
-                dropped = f"Dropped after {counted(count, 'pair')} with {behind}."
+            room = len(evidence.pairs) * seconds / (time.monotonic() - began)
+            dropped = why_dropped(evidence, self.threshold, to_beat, room)
             fault = unfit(pair.base, pair.head)
             return bool(fault or dropped)
 
