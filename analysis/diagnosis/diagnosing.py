@@ -1,16 +1,19 @@
 """Diagnose a run from its profile."""
 
 from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean
 
+from pacekeeper.analysis.causes.rules.evidence import long_steps
 from pacekeeper.analysis.causes.sides import side_of
 from pacekeeper.analysis.diagnosis.bound import bound_of, parts_of
 from pacekeeper.analysis.diagnosis.diagnosis import Diagnosis, Finding, Part
 from pacekeeper.analysis.diagnosis.rules import RULES
 from pacekeeper.analysis.diagnosis.step import Lead, Step, longest_line
 from pacekeeper.analysis.runs.gpu_use import counted_arithmetic, peak_share, precision_of
-from pacekeeper.analysis.runs.step_times import mean_step
+from pacekeeper.analysis.runs.step_times import timed_steps
 from pacekeeper.metrics import PEAK_FLOPS_SHARE, STEP_TIME
-from pacekeeper.run import Run
+from pacekeeper.run import Measurement, Run
 
 
 def diagnose(run: Run) -> Diagnosis | None:
@@ -21,7 +24,8 @@ def diagnose(run: Run) -> Diagnosis | None:
         return None
     if not profile.step or (found.steps and found.steps.clock == "cuda" and not profile.gpu_busy):
         return None
-    step = Step(side_of(run, mean_step(found)))
+    times = _recurring_steps(found)
+    step = Step(replace(side_of(run, fmean(times)), step_times=times))
     findings = []
     for rule in RULES:
         for lead in rule(step):
@@ -42,6 +46,20 @@ def diagnose(run: Run) -> Diagnosis | None:
         found.disturbed,
         profiled=not profile.watched_steps,
     )
+
+
+def _recurring_steps(found: Measurement) -> tuple[float, ...]:
+    """The timed steps, without the long first one of an epoch's smaller last batch.
+
+    cuDNN's benchmark or the compiler meets a new shape there, once in the whole training.
+    """
+    times, steps = timed_steps(found), found.steps
+    timed = [at for at, phase in enumerate(steps.phase) if phase == "timed"] if steps else []
+    if not steps or len(timed) != len(times) or len(set(steps.samples) - {None}) != 2:
+        return times
+    last_batch = min(count for count in steps.samples if count is not None)
+    once = {at for at in long_steps(times) if timed[at] == steps.samples.index(last_batch)}
+    return tuple(seconds for at, seconds in enumerate(times) if at not in once)
 
 
 def _finding(lead: Lead, step: Step) -> Finding:

@@ -10,7 +10,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from pacekeeper.analysis.causes.ledger import LedgerEntry, Part, ledger_of, waiting_for_gpu
+from pacekeeper.analysis.causes.ledger import (
+    GPU_BOUND,
+    LedgerEntry,
+    Part,
+    ledger_of,
+    waiting_for_gpu,
+)
 from pacekeeper.analysis.causes.problems import Problem
 from pacekeeper.analysis.causes.rules.evidence import long_steps
 from pacekeeper.analysis.causes.sides import ProfiledSide
@@ -77,9 +83,20 @@ class Step:
         self.busy = min(side.profile.gpu_busy or 0.0, side.step)
         self.idle = side.step - self.busy
         self.waiting = waiting_for_gpu(side, [entry.after for entry in self.of("waits")])
+        if self._ends_with_waiting():
+            self.waiting = max(self.waiting, self.busy)
         installed = side.machine.gpu if side.machine else None
         self.card = card_named(str(side.environment.gpu.get("name", installed or "")))
         self._claimed: set[LedgerEntry] = set()
+
+    def _ends_with_waiting(self) -> bool:
+        """Whether each step reads a result, and the GPU sets the pace from the batch to there.
+
+        Timing lines slows the host, so the waits that it measured may be far too short.
+        """
+        uploads = {entry.line for entry in self.of("copies") if entry.name == "host to device"}
+        reads = total((entry for entry in self.of("waits") if entry.line not in uploads), "count")
+        return reads >= 1 and self.busy > GPU_BOUND * (self.side.step - host_time(self.of("data")))
 
     def of(self, *parts: Part) -> list[LedgerEntry]:
         return [entry for entry in self.entries if entry.part in parts]

@@ -10,7 +10,7 @@ from h200 import RUNS
 from pacekeeper.analysis.diagnosis.diagnosing import diagnose
 from pacekeeper.analysis.runs.step_times import mean_step
 from pacekeeper.app.render.diagnosis import diagnosis_text, one_line
-from pacekeeper.profile import Line
+from pacekeeper.profile import Line, Stall
 from pacekeeper.run import Failure
 
 # The bound, the first finding, and a part of its line.
@@ -132,6 +132,36 @@ def test_long_steps_that_the_profile_missed_are_not_taken_for_launches():
     (finding,) = diagnosis.findings
     assert (diagnosis.bound, finding.kind, finding.file) == ("host", "rare stall", None)
     assert finding.seconds == pytest.approx(diagnosis.step / 2, rel=0.03)
+
+
+@pytest.mark.parametrize(("long_at", "bound"), [(14, "compute"), (29, "host"), (13, "host")])
+def test_only_the_first_smaller_batch_may_take_long_without_being_a_stall(long_at, bound):
+    run = with_steps([51 if at == long_at else 1 for at in range(50)])
+    samples = tuple(40 if at % 15 == 14 else 64 for at in range(50))
+    steps = replace(run.measurement.steps, samples=samples, phase=("timed",) * 50)
+    assert diagnose(replace(run, measurement=replace(run.measurement, steps=steps))).bound == bound
+
+
+@pytest.mark.parametrize("reads_the_loss", [True, False])
+def test_arithmetic_after_a_slow_loader_costs_time_if_each_step_waits_for_it(reads_the_loss):
+    """The timed lines fill the GPU's time, as on a slow host, so the profile shows no wait."""
+    found = RUNS["ranker-tf32"].measurement
+    step, profile = mean_step(found), found.profile
+    loader = Line("train.py", 1, "main", "for batch in loader:", 2 * step, data=2 * step)
+    reading = Line("train.py", 99, "main", "print(loss.item())", 1e-5)
+    stretch = step / sum(line.seconds for line in profile.lines)
+    lines = [*(replace(x, seconds=stretch * x.seconds) for x in profile.lines), loader, reading]
+    stalls = [Stall("wait", "aten::item", len(lines) - 1, 1, 1e-5)] * reads_the_loss
+    results = [
+        replace(r, samples=(3 * step,) * 50) if r.metric == "step_time" else r
+        for r in found.results
+    ]
+    profile = replace(profile, lines=lines, stalls=stalls, step=3 * step)
+    found = replace(found, profile=profile, results=results, steps=None)
+    diagnosis = diagnose(replace(RUNS["ranker-tf32"], measurement=found))
+    gains = {finding.kind: finding.seconds for finding in diagnosis.findings}
+    assert diagnosis.bound == "data"
+    assert gains.get("no tf32", 0) > step / 2 if reads_the_loss else "no tf32" not in gains
 
 
 def test_long_steps_that_cost_little_are_a_finding_only_at_fixed_intervals():
