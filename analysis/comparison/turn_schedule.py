@@ -37,9 +37,9 @@ _STEADY = 1.05
 class Schedule:
     step_time: float
     turn: int
-    # Steps that are not timed, and the seconds of them in which workers are held.
+    # Steps that are not timed, and the batches that may be queued, for which workers are held.
     settling: int
-    starving: float
+    queued: int
     steps: int
     # The steps that it takes even where they turn out slower than they began.
     least_steps: int
@@ -90,7 +90,7 @@ def plan_turns(
         step_time=step_time,
         turn=min(turn, _MOST_STEPS),
         settling=(depth + 1) * workers,
-        starving=depth * workers * step_time,
+        queued=depth * workers,
         steps=fixed_steps or max(least_steps, _whole_tens(_LEAST_SECONDS / step_time)),
         least_steps=least_steps,
         fixed=bool(fixed_steps),

@@ -181,10 +181,10 @@ class PausableLaunch(contextlib.ExitStack):
         wanted = whole_cycles(list(report.steps()), start, least, report.rollout_patience)
         return start + wanted - report.step_count
 
-    def step_time(self) -> float | None:
-        """The median of the later half of its steps."""
+    def step_time(self, pick: Callable[[list[float]], float] = median) -> float | None:
+        """Of the later half of its steps."""
         times = [step.seconds for step in self.report().steps()]
-        return max(1e-6, median(times[len(times) // 2 :])) if times else None
+        return max(1e-6, pick(times[len(times) // 2 :])) if times else None
 
     def start_seconds(self) -> float:
         """The time to its first step, without the wait at the gate."""

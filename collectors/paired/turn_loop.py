@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from statistics import median
 
 from pacekeeper.analysis.comparison.turn_schedule import Schedule, may_limit_steps, plan_turns
 from pacekeeper.collectors.hardware.detect import GpuWatch
@@ -34,7 +35,9 @@ class TurnLoop:
         self._go_to(LEAST_WARMUP)
         # An explicit timer may have taken over from the agent's, and has then had no turn yet.
         self._go_to(LEAST_WARMUP)
-        self._go_to(min(_FIRST_STEPS, int(_FIRST_SECONDS / max(self._step_times()))))
+        # The first steps may still compile or record graphs, so the fastest is the best guess.
+        fastest = max(self._step_times(min))
+        self._go_to(min(_FIRST_STEPS, int(_FIRST_SECONDS / fastest)))
 
     def plan(self) -> Schedule:
         """From what the warm-up has shown."""
@@ -55,7 +58,8 @@ class TurnLoop:
     def follow(self, schedule: Schedule, fewest: int) -> None:
         """Where the budget cuts it short, the pair still counts with `fewest` timed steps."""
         dice, expected = random.Random(), len(self._launches) * schedule.steps * schedule.step_time
-        late = time.monotonic() + 1.5 * expected + 3 * schedule.starving + 1
+        starving = schedule.queued * schedule.step_time
+        late = time.monotonic() + 1.5 * expected + 3 * starving + 1
 
         def wanted() -> int:
             return schedule.steps if time.monotonic() < late else schedule.least_steps
@@ -67,7 +71,7 @@ class TurnLoop:
             if schedule.settling:
                 # In one turn with the first timed steps, since a stop would refill the queue.
                 self._settled = self._taken() + schedule.settling
-                self._round(schedule.settling + turn(schedule.steps), schedule.starving)
+                self._round(schedule.settling + turn(schedule.steps), schedule.queued)
             # More steps may show that the warm-up was longer, so the count is taken again.
             while (timed := self._count()) < wanted() and not self.script_ended:
                 while (left := wanted() - timed) > 0 and not self.script_ended:
@@ -114,8 +118,8 @@ class TurnLoop:
             launch.finish()
         return self.measured()
 
-    def _step_times(self) -> list[float]:
-        times = [time for launch in self._launches if (time := launch.step_time())]
+    def _step_times(self, pick: Callable[[list[float]], float] = median) -> list[float]:
+        times = [time for launch in self._launches if (time := launch.step_time(pick))]
         if len(times) < len(self._launches):
             raise NoTurns("one of them took no step beside the other")
         return times
@@ -125,8 +129,10 @@ class TurnLoop:
             launch.take(steps - launch.counts()[0], self._deadline)
         self._order.reverse()
 
-    def _round(self, steps: int, starving: float = 0.0) -> None:
+    def _round(self, steps: int, queued: int = 0) -> None:
+        """Each launch's workers are held for as long as it takes to use up `queued` batches."""
         for launch in self._order:
+            starving = queued * (launch.step_time() or 0.0) if queued else 0.0
             launch.take(steps, self._deadline, starving)
             self._watch.poll()
         # A, B, B, A: whatever drifts steadily falls on both alike.

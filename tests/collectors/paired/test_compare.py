@@ -185,6 +185,12 @@ def test_workers_queue_is_empty_when_timing_begins(project, tmp_path):
     assert all(run.measurement.steps.phase[:13] == ("warm-up",) * 13 for run in project.runs())
 
 
+def test_first_steps_that_compile_do_not_cut_the_first_pair_short(project):
+    script = paced("2.0 if step < 3 else 0.02")
+    assert between(project, script, script)["verdict"] == "same"
+    assert all(run.measurement.steps.phase.count("timed") == 50 for run in project.runs())
+
+
 def test_crash_after_the_first_steps_is_a_failure_and_no_clash(project):
     project.commit({"train.py": paced("0.002")})
     project.commit({"train.py": paced("0.002", body="assert step < 100, 'loss is NaN'")})
