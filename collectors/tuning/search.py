@@ -26,6 +26,10 @@ _TRIAL_SHARE, _TRIAL_LAUNCHES = 0.2, 5
 # A trial may end after two pairs, and the confirmation may need five. So that is left this many
 # times the longest kept trial, up to this share of the budget, and this share of what remains.
 _TRIALS_TO_CONFIRM, _SHARE_TO_CONFIRM = 2.5, 0.4
+# Two or three pairs confirm a recipe that takes this share of the time or less.
+_LARGE_GAIN, _TRIALS_TO_CONFIRM_LARGE = 2 / 3, 1.5
+# After a trial that compiles, the confirmation finds the compiler's cache filled.
+_SHARE_TO_CONFIRM_COMPILED = 0.3
 # With less time than this many times the first launch, a trial would reach no verdict.
 _LEAST_LAUNCHES = 2.5
 
@@ -61,8 +65,7 @@ class _Search:
         self._trials, self._original, self._best = trials, original, original
         self._deadline, self._launch = start + budget, time.monotonic() - start
         self._limit = max(_TRIAL_SHARE * budget, _TRIAL_LAUNCHES * self._launch)
-        self._reserved, self._most_reserved = 0.0, _SHARE_TO_CONFIRM * budget
-        self._budget, self._longest_trial = budget, _LEAST_LAUNCHES * self._launch
+        self._budget, self._longest_kept = budget, 0.0
         self._made: list[Trial] = []
         self._untried: list[str] = []
 
@@ -76,7 +79,7 @@ class _Search:
             trial, faster = self._trials.set_value(base, varied.name, value, seconds, to_beat)
             if faster and (winner is None or trial.ratio * (1 + threshold) <= to_beat):
                 to_beat, winner = trial.ratio, len(self._made)
-                self._go_on_from(faster, began)
+                self._go_on_from(faster, trial, began)
             self._made.append(trial)
         if winner is not None:
             self._made[winner] = dataclasses.replace(self._made[winner], kept=True)
@@ -102,7 +105,8 @@ class _Search:
             )
             if confirmation.outcome != "faster":
                 made = [dataclasses.replace(trial, kept=False) for trial in made]
-        lacking = len(self._untried) * self._longest_trial / (1 - _SHARE_TO_CONFIRM)
+        each = max(self._longest_kept, _LEAST_LAUNCHES * self._launch)
+        lacking = len(self._untried) * each / (1 - _SHARE_TO_CONFIRM)
         return dataclasses.replace(
             recipe,
             trials=tuple(made),
@@ -119,25 +123,30 @@ class _Search:
         trial, faster = self._trials.switch_on(self._best, switches, seconds)
         self._made.append(dataclasses.replace(trial, kept=bool(faster)))
         if faster:
-            self._go_on_from(faster, began)
+            self._go_on_from(faster, trial, began)
         return trial
 
-    def _go_on_from(self, faster: Measured, began: float) -> None:
-        self._best, seconds = faster, time.monotonic() - began
-        self._longest_trial = max(self._longest_trial, seconds)
-        self._reserved = max(self._reserved, min(_TRIALS_TO_CONFIRM * seconds, self._most_reserved))
+    def _go_on_from(self, faster: Measured, trial: Trial, began: float) -> None:
+        with_warm_cache = time.monotonic() - began - trial.after.compilation
+        self._best, self._longest_kept = faster, max(self._longest_kept, with_warm_cache)
+
+    def _reserved(self) -> float:
+        """The seconds that confirming the trials kept so far may take."""
+        is_large = math.prod(trial.ratio for trial in self._made if trial.kept) <= _LARGE_GAIN
+        trials = _TRIALS_TO_CONFIRM_LARGE if is_large else _TRIALS_TO_CONFIRM
+        return min(trials * self._longest_kept, _SHARE_TO_CONFIRM * self._budget)
 
     def _situation(self) -> Situation | None:
         best = self._best
         if not best.run.measurement.profile and best is not self._original:
             with contextlib.suppress(SideFailed, OutOfTime):
-                best = self._trials.profile(best.setting, self._deadline - self._reserved)
+                best = self._trials.profile(best.setting, self._deadline - self._reserved())
         return situation_of(best.run, best.setting.switches)
 
     def _seconds_for(self, name: str, compiles: bool = False) -> float | None:
         """None where the budget has no room for the trial, which is then noted."""
-        left = self._left()
-        seconds = left - max(self._reserved, _SHARE_TO_CONFIRM * left)
+        left, share = self._left(), _SHARE_TO_CONFIRM_COMPILED if compiles else _SHARE_TO_CONFIRM
+        seconds = left - max(self._reserved(), share * left)
         if seconds < _LEAST_LAUNCHES * self._launch:
             self._untried.append(name)
             return None

@@ -32,7 +32,8 @@ class Compile(Switch):
     @staticmethod
     def partners(now: Situation) -> tuple[str, ...]:
         # While launches are the limit, bf16 only adds casts. It gains once they are gone.
-        return ("cuda-graphs", "bf16") if now.waits_for_launches else ()
+        # The optimizer's launches are then what is left, and a later trial would compile again.
+        return ("cuda-graphs", "bf16", "fused-optimizer") if now.waits_for_launches else ()
 
     def on_model(self, module: Any, place: Place | None) -> None:
         import torch
