@@ -7,6 +7,7 @@ from dataclasses import replace
 from pacekeeper.analysis.causes.rules.evidence import CONVOLUTION, FUSED_ATTENTION, PRODUCT
 from pacekeeper.analysis.diagnosis.diagnosing import diagnose
 from pacekeeper.collectors.agent.switches import SWITCHES
+from pacekeeper.collectors.agent.switches.compile import Compile
 from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.agent.switches.switch import Switch
 from pacekeeper.collectors.probes import host
@@ -98,3 +99,19 @@ def next_switches(now: Situation, left_out: Collection[str], threshold: float) -
     then = replace(now, switches=now.switches | {first.name})
     partners = [kinds[n] for n in first.partners(now) if n in kinds and kinds[n].gain(then) > 0]
     return tuple(f"{k.name}={k.choose_value(now)}".rstrip("=") for k in (first, *partners))
+
+
+def promise_of_kernels(now: Situation, switch: str, left_out: Collection[str]) -> float:
+    """The share of the step that its faster kernels promise, if compiling could still uncover it.
+
+    Otherwise 0, and the switch is followed to its verdict however little it gains.
+    """
+    may_compile = Compile.name not in (*left_out, *now.switches) and Compile.gain(now) > 0
+    kind = kind_of(switch)
+    return kind.gain(now) / now.step if kind.narrows_products and may_compile else 0.0
+
+
+def behind_launches(now: Situation, promised: float) -> Situation:
+    """Once a trial has shown that launching the kernels takes nearly as long as running them."""
+    parts = {**now.parts, "launches": now.part("launches") + promised * now.step}
+    return replace(now, parts=parts, launches_hide_kernels=True)

@@ -7,12 +7,19 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from pacekeeper.analysis.tuning.dropping import CLEARLY_BEHIND
+from pacekeeper.analysis.tuning.dropping import CLEARLY_BEHIND, is_hidden
 from pacekeeper.collectors.agent.switches import SWITCHES
 from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.paired.pausable_launch import OutOfTime
 from pacekeeper.collectors.paired.side import SideFailed
-from pacekeeper.collectors.tuning.choosing import LeftOut, kind_of, next_switches, situation_of
+from pacekeeper.collectors.tuning.choosing import (
+    LeftOut,
+    behind_launches,
+    kind_of,
+    next_switches,
+    promise_of_kernels,
+    situation_of,
+)
 from pacekeeper.collectors.tuning.trials import Measured, Setting, Trials
 from pacekeeper.collectors.tuning.varying import Varied
 from pacekeeper.errors import PacekeeperError
@@ -89,12 +96,17 @@ class _Search:
         left_out = LeftOut(name for name, kind in SWITCHES.items() if exact and not kind.exact)
         now, threshold = self._situation(), self._trials.threshold
         while now and (switches := next_switches(now, left_out.at(now.step), threshold)):
-            trial = self._try_together(switches)
+            promised = promise_of_kernels(now, switches[0], left_out.at(now.step))
+            trial = self._try_together(switches, promised)
+            if trial and trial.estimate and not trial.kept and is_hidden(trial.ratio, promised):
+                now = behind_launches(now, promised)
+                continue
             if switches[1:] and trial and _did_harm(trial):
                 # A partner may have spoiled it.
                 trial = self._try_together(switches := switches[:1])
             left_out.add(switches, outcome := trial.outcome if trial else None, now.step)
-            if outcome == "faster":
+            # Where compiling has not uncovered the kernels' gain, what there is of it is measured.
+            if outcome == "faster" or kind_of(switches[0]).compiles:
                 now = self._situation()
 
     def finish(self, recipe: Recipe) -> Recipe:
@@ -115,13 +127,13 @@ class _Search:
             needed_budget=10 * math.ceil((self._budget + lacking) / 10) if lacking else 0,
         )
 
-    def _try_together(self, switches: Sequence[str]) -> Trial | None:
+    def _try_together(self, switches: Sequence[str], promised: float = 0.0) -> Trial | None:
         compiles = any(kind_of(each).compiles for each in (*self._best.setting.switches, *switches))
         if not (seconds := self._seconds_for(" + ".join(switches), compiles)):
             return None
         began = time.monotonic()
-        trial, faster = self._trials.switch_on(self._best, switches, seconds)
-        self._made.append(dataclasses.replace(trial, kept=bool(faster)))
+        trial, faster = self._trials.switch_on(self._best, switches, seconds, promised)
+        self._made.append(trial := dataclasses.replace(trial, kept=bool(faster)))
         if faster:
             self._go_on_from(faster, trial, began)
         return trial

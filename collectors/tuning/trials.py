@@ -69,9 +69,12 @@ class Trials:
             return Measured(setting, side.store(found, started))
 
     def switch_on(
-        self, base: Measured, switches: Sequence[str], seconds: float
+        self, base: Measured, switches: Sequence[str], seconds: float, promised: float
     ) -> tuple[Trial, Measured | None]:
-        """The first of `switches` must take effect. Others that do not are left out afterwards."""
+        """The first of `switches` must take effect. Others that do not are left out afterwards.
+
+        `promised` is as for `is_hidden`.
+        """
         kinds = list(map(kind_of, switches))
         tolerance = max(LOSS_TOLERANCE[kind.exact, kind.redraws] for kind in kinds)
 
@@ -84,7 +87,8 @@ class Trials:
             return ("other work", why) if why else None
 
         setting = dataclasses.replace(base.setting, switches=(*base.setting.switches, *switches))
-        trial, found = self._try(" + ".join(switches), base.setting, setting, seconds, unfit)
+        name = " + ".join(switches)
+        trial, found = self._try(name, base.setting, setting, seconds, unfit, promised=promised)
         if not found or trial.outcome != "faster":
             return trial, None
         # The run is stored, so its lines are without secrets.
@@ -138,6 +142,7 @@ class Trials:
         seconds: float,
         unfit: Callable[[Measurement, Measurement], tuple[Outcome, str] | None],
         to_beat: float = 1.0,
+        promised: float = 0.0,
     ) -> tuple[Trial, Comparison | None]:
         fault: tuple[Outcome, str] | None = None
         dropped, began = "", time.monotonic()
@@ -145,7 +150,7 @@ class Trials:
         def gives_up(pair: Pair, evidence: Evidence) -> bool:
             nonlocal fault, dropped
             room = len(evidence.pairs) * seconds / (time.monotonic() - began)
-            dropped = why_dropped(evidence, self.threshold, to_beat, room)
+            dropped = why_dropped(evidence, self.threshold, to_beat, room, promised)
             fault = unfit(pair.base, pair.head)
             return bool(fault or dropped)
 

@@ -15,7 +15,7 @@ _USUAL_GAIN = 0.4
 
 
 class Bf16(Switch):
-    name = "bf16"
+    name, narrows_products = "bf16", True
     after = ("tf32",)
     edit = (
         'Call {subjects} inside `with torch.autocast("cuda", torch.bfloat16):`, and take '

@@ -30,6 +30,8 @@ class Situation:
     epoch_batches: int = 0
     # How many lines call backward() in a step.
     backward_lines: int = 1
+    # A trial has shown that faster kernels would only wait for their launches.
+    launches_hide_kernels: bool = False
 
     def part(self, bound: str) -> float:
         return self.parts.get(bound, 0.0)
@@ -39,4 +41,4 @@ class Situation:
 
     @property
     def waits_for_launches(self) -> bool:
-        return self.part("launches") > _LAUNCH_SHARE * self.step
+        return self.launches_hide_kernels or self.part("launches") > _LAUNCH_SHARE * self.step

@@ -18,6 +18,8 @@ class Switch:
     # Whether the script draws other random numbers with it, so that its losses may differ.
     redraws: ClassVar[bool] = False
     compiles: ClassVar[bool] = False
+    # Whether it only makes products faster on the GPU, which a slow host can hide.
+    narrows_products: ClassVar[bool] = False
     # Switches that are tried first, unless they promise far less.
     after: ClassVar[tuple[str, ...]] = ()
     # How to get the same by hand, with {value} and {subjects}.

@@ -15,14 +15,15 @@ _AMPERE = 8
 
 
 class Tf32(Switch):
-    name = "tf32"
+    name, narrows_products = "tf32", True
     edit = 'Call torch.set_float32_matmul_precision("high") before training.'
     trainer = "In TrainingArguments, set tf32=True."
     missed = "the card has no tf32, or the script or NVIDIA_TF32_OVERRIDE switches it off"
 
     @staticmethod
     def gain(now: Situation) -> float:
-        return now.finding("no tf32")
+        is_hidden = now.launches_hide_kernels and "compile" not in now.switches
+        return 0.0 if is_hidden else now.finding("no tf32")
 
     def with_torch(self, torch: Any) -> None:
         torch.set_float32_matmul_precision("high")
