@@ -4,6 +4,8 @@ import pytest
 
 from pacekeeper.app.cli import main
 from pacekeeper.app.demo import history, recorded
+from pacekeeper.app.services.tune import past_recipes, past_tuning
+from pacekeeper.config import load
 from pacekeeper.errors import PacekeeperError
 from projects import Project
 
@@ -22,6 +24,13 @@ def test_recording_is_readable_and_its_folder_is_used_again(tmp_path):
     runs = Project(tmp_path, init=False).runs()
     assert {run.machine.gpu for run in runs} == {"NVIDIA H200", "NVIDIA H100 80GB HBM3"}
     assert recorded.unpack(tmp_path) == store
+
+
+def test_recording_has_a_confirmed_recipe_with_its_diagnosis(tmp_path):
+    store = recorded.unpack(tmp_path)
+    tuning = past_tuning(store, next(past_recipes(store)).id, load(tmp_path))
+    assert (tuning.recipe.confirmed.outcome, tuning.diagnosis.bound) == ("faster", "data")
+    assert not any(run.remote for run in Project(tmp_path, init=False).runs())
 
 
 def test_threshold_does_not_resize_the_recorded_slowdowns(tmp_path):
