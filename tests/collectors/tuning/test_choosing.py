@@ -28,6 +28,12 @@ def test_choice_follows_the_bound_as_it_moves():
     assert next_switches(fast, (), 0.02) == ("compile", "cuda-graphs", "bf16")
 
 
+def test_optimizer_with_a_small_part_of_the_launches_is_fused_in_the_trial_that_compiles():
+    parts, findings = {"launches": 0.019, "compute": 0.018}, {"unfused optimizer": 0.005}
+    now = replace(STARVED, step=0.038, switches=LOADING, parts=parts, findings=findings)
+    assert next_switches(now, (), 0.02) == ("compile", "cuda-graphs", "bf16", "fused-optimizer")
+
+
 def test_switch_that_is_left_out_is_no_partner_either():
     assert next_switches(STARVED, ["pinned-memory"], 0.02) == ("workers=8", "non-blocking")
 
