@@ -151,12 +151,14 @@ def test_address_holds_the_default_probe_and_two_clicks_keep_it(context, year, u
 def test_typed_commits_outlast_tab_and_the_choice_of_a_machine(context, year, url):
     with visiting(context, url + "?page=diff&probe=train&machine=h100") as page:
         expect(heading(page, "1 commit from base to head")).to_be_visible()
+        page.wait_for_url(re.compile("[?&]head="))  # The address follows the page.
         assert asked(page)["head"] == year.shas[SLOWED]
         # Commits that nobody chose make way for one that both machines have.
         choose(page, "Head's machine", "a100")
         page.wait_for_url(re.compile(f"head={year.shas[89]}"))
         for side, revision in (("base", "v2.0"), ("head", "main~1")):
             box = page.locator(f'input[aria-label^="{side.capitalize()}: hash"]')
+            expect(box).to_have_count(1)  # While the page is redrawn, the old box is still there.
             box.select_text()
             box.press_sequentially(revision)
             # The first is left by Tab, and the second by a click elsewhere.
