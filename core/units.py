@@ -78,3 +78,8 @@ def describe_params(params: Params) -> str:
 
     in_order = sorted(params.items(), key=lambda item: (not isinstance(item[1], str), item[0]))
     return ", ".join(describe(name, value) for name, value in in_order)
+
+
+def rounded_budget(seconds: float) -> int:
+    """A --budget to suggest, in whole tens of seconds."""
+    return 10 * math.ceil(seconds / 10)

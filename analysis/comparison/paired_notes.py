@@ -12,7 +12,7 @@ from pacekeeper.analysis.comparison.compare import (
 from pacekeeper.analysis.comparison.sequential import Evidence
 from pacekeeper.comparisons import PairResult
 from pacekeeper.run import NoteKind, Run
-from pacekeeper.units import counted
+from pacekeeper.units import counted, rounded_budget
 
 _QUALIFY_A_VERDICT: tuple[NoteKind, ...] = ("shared gpu", "stragglers")
 
@@ -57,7 +57,7 @@ def notes_on(base_run: Run, head_run: Run, why_no_turns: str | None) -> list[str
 
 def why_unsure(evidence: Evidence, threshold: float, pair_seconds: float) -> str:
     def budget_for(pairs: int) -> str:
-        return f"--budget {10 * math.ceil(pairs * pair_seconds / 10)}"
+        return f"--budget {rounded_budget(pairs * pair_seconds)}"
 
     count = len(evidence.pairs)
     why = f"Unsure: pairs of launches differ by {evidence.deviation:.1%} here."

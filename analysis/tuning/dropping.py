@@ -33,7 +33,8 @@ def why_dropped(
         return ""
     if is_hidden(estimate.ratio, promised):
         return f"{after}: the time for launching the kernels seems to hide most of its gain."
-    needed = evidence.pairs_needed(threshold) or math.inf
-    if count >= _PAIRS_TO_SHOW_NOISE and needed > _LEEWAY * room:
+    if count < _PAIRS_TO_SHOW_NOISE:
+        return ""
+    if (evidence.pairs_needed(threshold) or math.inf) > _LEEWAY * room:
         return f"{after}: a gain this small beside the noise needs a larger --budget."
     return ""

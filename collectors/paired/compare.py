@@ -21,7 +21,7 @@ from pacekeeper.collectors.paired.side import Side
 from pacekeeper.comparisons import PairResult
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Run
-from pacekeeper.units import quantity
+from pacekeeper.units import quantity, rounded_budget
 
 # Without a budget: this many seconds, or longer while there are fewer pairs than this.
 USUAL_SECONDS, USUAL_PAIRS = 100.0, 5
@@ -170,5 +170,5 @@ def _too_little_time(pairs: Pairs, base: Side, head: Side, budget: float) -> str
             lines.append(f"  {side.label} took {quantity(start, 's')} to its first step{steps}.")
         elif pairs.seen:
             lines.append(f"  {side.label} had not finished its first step.")
-    least = 10 * math.ceil(max(3 * max(starts), 2 * budget) / 10)
+    least = rounded_budget(max(3 * max(starts), 2 * budget))
     return "\n".join([*lines, f"Raise --budget to {least} or more for a verdict, or leave it out."])

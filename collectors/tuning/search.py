@@ -25,6 +25,7 @@ from pacekeeper.collectors.tuning.varying import Varied
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.recipes import Recipe, Trial
 from pacekeeper.run import Run
+from pacekeeper.units import rounded_budget
 
 DEFAULT_BUDGET = 300.0
 # A trial may take this share of the budget, or this many times the first launch. One that
@@ -94,20 +95,23 @@ class _Search:
     def try_switches(self, exact: bool) -> None:
         """Gains do not add up, so each choice is made from a new diagnosis."""
         left_out = LeftOut(name for name, kind in SWITCHES.items() if exact and not kind.exact)
-        now, threshold = self._situation(), self._trials.threshold
+        now = diagnosed = self._situation()
+        threshold = self._trials.threshold
         while now and (switches := next_switches(now, left_out.at(now.step), threshold)):
             promised = promise_of_kernels(now, switches[0], left_out.at(now.step))
             trial = self._try_together(switches, promised)
-            if trial and trial.estimate and not trial.kept and is_hidden(trial.ratio, promised):
+            if trial and _was_hidden(trial, promised):
                 now = behind_launches(now, promised)
                 continue
             if switches[1:] and trial and _did_harm(trial):
                 # A partner may have spoiled it.
                 trial = self._try_together(switches := switches[:1])
             left_out.add(switches, outcome := trial.outcome if trial else None, now.step)
-            # Where compiling has not uncovered the kernels' gain, what there is of it is measured.
-            if outcome == "faster" or kind_of(switches[0]).compiles:
-                now = self._situation()
+            if outcome == "faster":
+                now = diagnosed = self._situation()
+            elif kind_of(switches[0]).compiles:
+                # It has not uncovered the kernels' gain, so what there is of that is measured.
+                now = diagnosed
 
     def finish(self, recipe: Recipe) -> Recipe:
         made, confirmation = self._made, None
@@ -124,7 +128,7 @@ class _Search:
             trials=tuple(made),
             confirmation=confirmation,
             untried=tuple(self._untried),
-            needed_budget=10 * math.ceil((self._budget + lacking) / 10) if lacking else 0,
+            needed_budget=rounded_budget(self._budget + lacking) if lacking else 0,
         )
 
     def _try_together(self, switches: Sequence[str], promised: float = 0.0) -> Trial | None:
@@ -133,7 +137,7 @@ class _Search:
             return None
         began = time.monotonic()
         trial, faster = self._trials.switch_on(self._best, switches, seconds, promised)
-        self._made.append(trial := dataclasses.replace(trial, kept=bool(faster)))
+        self._made.append(dataclasses.replace(trial, kept=bool(faster)))
         if faster:
             self._go_on_from(faster, trial, began)
         return trial
@@ -166,6 +170,10 @@ class _Search:
 
     def _left(self) -> float:
         return self._deadline - time.monotonic()
+
+
+def _was_hidden(trial: Trial, promised: float) -> bool:
+    return bool(trial.estimate) and trial.outcome != "faster" and is_hidden(trial.ratio, promised)
 
 
 def _did_harm(trial: Trial) -> bool:

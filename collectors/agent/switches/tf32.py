@@ -22,8 +22,7 @@ class Tf32(Switch):
 
     @staticmethod
     def gain(now: Situation) -> float:
-        is_hidden = now.launches_hide_kernels and "compile" not in now.switches
-        return 0.0 if is_hidden else now.finding("no tf32")
+        return 0.0 if now.launches_hide_kernels else now.finding("no tf32")
 
     def with_torch(self, torch: Any) -> None:
         torch.set_float32_matmul_precision("high")
