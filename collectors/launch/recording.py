@@ -54,7 +54,7 @@ class Recording:
     def __init__(self, journal: Journal, draft: Draft) -> None:
         self._journal, self.draft = journal, draft
         self._next_beat = 0.0
-        self._was_deleted = False
+        self._was_deleted, self._was_hidden = False, journal.is_hidden_from_git
         with write_errors(journal.store, "Name another with --store."):
             self.folder = Path(tempfile.mkdtemp(prefix=RECORDING, dir=journal.store))
             self.boot, self.scratch = self.folder / "boot", self.folder / "scratch"
@@ -79,6 +79,9 @@ class Recording:
         with contextlib.suppress(OSError, PacekeeperError):
             if not self._journal.folder.exists():
                 self._journal.create()
+            # A deletion may reach this file only after the journal's folder has been put back.
+            if self._was_hidden and not self._journal.is_hidden_from_git:
+                self._journal.hide_from_git()
             if not (self.folder / DRAFT).exists():
                 # A command that took this recorder for dead may have stored a part under the id.
                 run = dataclasses.replace(self.draft.run, id=uuid.uuid4().hex[:16])
@@ -95,7 +98,7 @@ class Recording:
     def _fill(self) -> None:
         self.folder.mkdir(0o700, exist_ok=True)
         # `git clean -fdx` leaves alone a folder that looks like a repository.
-        if (self._journal.store / ".gitignore").exists():
+        if self._was_hidden:
             for name in ("objects", "refs"):
                 (self.folder / ".git" / name).mkdir(parents=True, exist_ok=True)
             (self.folder / ".git" / "HEAD").write_text("ref: refs/heads/main\n")

@@ -97,10 +97,17 @@ class Journal:
             # A folder that holds other things is the user's, and git must not overlook it.
             if all(name.startswith((RECORDING, ".job-")) for name in _listing(self.store)):
                 self.store.mkdir(parents=True, exist_ok=True)
-                (self.store / ".gitignore").write_text("*\n")
+                self.hide_from_git()
             self.folder.mkdir(exist_ok=True)
             if not os.access(self.folder, os.W_OK):
                 raise PermissionError(0, "Permission denied")
+
+    @property
+    def is_hidden_from_git(self) -> bool:
+        return (self.store / ".gitignore").exists()
+
+    def hide_from_git(self) -> None:
+        (self.store / ".gitignore").write_text("*\n")
 
     def add_run(self, run: Run) -> None:
         self._write(_name_of(run), Entry(FORMAT, runs=(run,)))

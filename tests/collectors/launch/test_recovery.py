@@ -80,7 +80,12 @@ def test_disk_that_fills_up_for_good_still_gets_the_whole_run(project, tmp_path,
     assert (steps_of(run := project.only_run()), run.in_series) == (1499, True)
 
 
-@pytest.mark.parametrize("deletion", ["git clean -fdx", "rm -r .pacekeeper"])
+SLOW_DELETION = (
+    "cd .pacekeeper; rm -r journal; until [ -d journal ]; do sleep 0.01; done; rm .gitignore"
+)
+
+
+@pytest.mark.parametrize("deletion", ["git clean -fdx", "rm -r .pacekeeper", SLOW_DELETION])
 def test_deleting_the_store_costs_no_step_of_the_run(project, deletion):
     body = f"if step == 20: os.system({deletion!r})"
     project.commit({"train.py": timed_loop(body=body, steps=100)})
