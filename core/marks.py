@@ -54,6 +54,6 @@ class Settlement:
     # How it was measured, in words: "3 pairs of launches, in turns".
     method: str = ""
     # Whether the two were compared without a flag, as `collect` does by itself. No commit between
-    # them was then searched, and "same" says only that they differ by less than half as much as
-    # their runs did.
+    # them was then searched, and "same" says only that less than half of the difference between
+    # their runs is left.
     follow_up: bool = False

@@ -6,7 +6,7 @@ around its level with heavy tails, so that one noisy launch is not taken for two
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from pacekeeper.marks import Settlement
 
 # The share of commits that change the speed, before anything is measured.
 _STEP_PRIOR = 0.1
+# The most for one that runs other operators than the commit before. That says less, the more do.
+_OTHER_OPERATORS_PRIOR = 0.6
 # The same after a comparison. Where the commits do not differ, the machine may have changed.
 _PRIOR_AFTER = {"slower": 1.0, "faster": 1.0, "same": 0.005, "unsure": _STEP_PRIOR}
 _TAIL_FREEDOM = 4
@@ -34,14 +36,20 @@ class StepChance(NamedTuple):
 
 
 def step_chances(
-    log_times: Points, threshold: float, compared: Mapping[int, Settlement] | None = None
+    log_times: Points,
+    threshold: float,
+    compared: Mapping[int, Settlement] | None = None,
+    other_operators: Collection[int] = (),
 ) -> dict[int, StepChance]:
-    """By the later of the two points, as is `compared`."""
+    """By the later of the two points, as are `compared` and `other_operators`."""
     least = max(threshold, 0.004) / 4
     noise = min(max(jitter(log_times), least), _MOST_NOISE)
     low, high = log_times.min() - _PADDING, log_times.max() + _PADDING
     levels = np.linspace(low, high, min(_MOST_LEVELS, int(2 * (high - low) / noise)))
     priors, ignored = np.full(len(log_times), _STEP_PRIOR), []
+    for first in other_operators:
+        share = len(other_operators) / (len(log_times) - 1)
+        priors[first] = min(_STEP_PRIOR / share, _OTHER_OPERATORS_PRIOR)
     for first, settlement in (compared or {}).items():
         priors[first] = _PRIOR_AFTER[settlement.verdict]
         ignored += _contradicted(log_times, first, settlement, noise)

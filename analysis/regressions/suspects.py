@@ -1,13 +1,14 @@
 """Neighbouring commits that look different, where the history alone cannot tell."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from pacekeeper.analysis.comparison.judging_metric import judging_metric
+from pacekeeper.analysis.comparison.verdicts import Estimate
 from pacekeeper.analysis.regressions.changes import breaks_in
 from pacekeeper.analysis.regressions.findings import Finding
 from pacekeeper.analysis.regressions.settled_steps import settlements_in
@@ -24,6 +25,9 @@ _LARGE_STEP = 0.3
 # Points on either side of the collected commits that show the levels and the noise.
 _CONTEXT = 20
 
+# The operators in the profile of a point's run. Empty where it has none.
+OperatorsAt = Callable[[Point], frozenset[tuple[str, str]]]
+
 
 @dataclass(frozen=True)
 class Suspect:
@@ -34,6 +38,11 @@ class Suspect:
     ratio: float
     # Higher where a comparison is likelier to correct the list of changes, and to end soon.
     promise: float
+
+    def is_ruled_out(self, compared: Estimate) -> bool:
+        """Whether less than half of the step is left, however far the other end reaches."""
+        half = math.sqrt(self.ratio)
+        return compared.high < half if self.ratio > 1 else compared.low > half
 
 
 def looks_level(times: Sequence[float], threshold: float) -> bool:
@@ -50,6 +59,7 @@ def find_suspects(
     settlements: Sequence[Settlement],
     collected: Collection[str],
     threshold: float,
+    operators_at: OperatorsAt,
 ) -> list[Suspect]:
     """Steps at `collected` commits that were never compared, the most promising first.
 
@@ -68,7 +78,8 @@ def find_suspects(
     }
     suspects = []
     for series in training.values():
-        for index, step in _steps_not_compared(series, settlements, collected, threshold):
+        steps = _steps_not_compared(series, settlements, collected, threshold, operators_at)
+        for index, step in steps:
             last, first = series.points[index - 1], series.points[index]
             drifts = first.sha in creeping
             # What was flagged as a drift may be a few noisy steps. Only likely ones are compared.
@@ -83,7 +94,11 @@ def find_suspects(
 
 
 def _steps_not_compared(
-    series: Series, settlements: Sequence[Settlement], collected: Collection[str], threshold: float
+    series: Series,
+    settlements: Sequence[Settlement],
+    collected: Collection[str],
+    threshold: float,
+    operators_at: OperatorsAt,
 ) -> Iterator[tuple[int, StepChance]]:
     points, compared = series.columns, settlements_in(series, settlements)
     for low, high in pairwise([0, *breaks_in(series), len(points)]):
@@ -95,7 +110,9 @@ def _steps_not_compared(
             continue
         log_times = np.log(points.values[low:high]) * time_power(series.direction)
         latest = {index - low: made[-1] for index, made in compared.items() if low < index < high}
-        steps = step_chances(log_times, threshold, latest)
+        operators = pairwise(operators_at(points[index]) for index in range(low, high))
+        differ = [at for at, (old, new) in enumerate(operators, 1) if old and new and old != new]
+        steps = step_chances(log_times, threshold, latest, differ)
         yield from ((index, steps[index - low]) for index in wanted if index not in compared)
 
 

@@ -1,6 +1,7 @@
 """After a collection, compare neighbouring commits whose difference the history cannot judge."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,12 @@ from statistics import median
 from pacekeeper import config
 from pacekeeper.analysis.comparison.compare import basis_for, time_for
 from pacekeeper.analysis.comparison.stored_runs import is_comparable
-from pacekeeper.analysis.regressions.suspects import Suspect, find_suspects, looks_level
+from pacekeeper.analysis.regressions.suspects import (
+    OperatorsAt,
+    Suspect,
+    find_suspects,
+    looks_level,
+)
 from pacekeeper.app.render import wording
 from pacekeeper.app.render.rerun_command import Commands
 from pacekeeper.app.services.paired import PairedRequest, set_up
@@ -19,8 +25,8 @@ from pacekeeper.collectors.paired.compare import TooLittleTime
 from pacekeeper.collectors.paired.confirm import can_compare, settle_suspect
 from pacekeeper.collectors.paired.side import PairedSetup, SideFailed
 from pacekeeper.progress import SILENT, Progress
-from pacekeeper.run import WHOLE_RUN, Machine, runs_that_count, short_sha
-from pacekeeper.series import Series
+from pacekeeper.run import WHOLE_RUN, Machine, Run, runs_that_count, short_sha
+from pacekeeper.series import Point, Series
 from pacekeeper.series_key import SeriesKey
 from pacekeeper.storage.journal.files import Journal
 from pacekeeper.units import counted, describe_ratio
@@ -39,7 +45,8 @@ class FollowUpRequest(PairedRequest[None]):
         """Each verdict changes what the other commits look like, so suspects are found anew."""
         assert self.budget
         deadline, tried = time.monotonic() + self.budget, set[tuple[str, str]]()
-        while due := self._due(setup, tried):
+        operators_at = functools.cache(functools.partial(_operators_at, setup.journal))
+        while due := self._due(setup, tried, operators_at):
             (suspect, probe), left = due[0], deadline - time.monotonic()
             if left <= self.least_seconds:
                 progress.note(
@@ -68,14 +75,15 @@ class FollowUpRequest(PairedRequest[None]):
 
     def _command(self, suspect: Suspect) -> str:
         store = self.target.store
-        runs = Journal(store).runs_at(suspect.first.sha)
-        like = next((run for run in runs if run.id == suspect.first.run_id), None)
+        like = _run_of(Journal(store), suspect.first)
         # Not the target's settings, which hold this call's options too.
         folder = self.target.root / self.target.config.folder
         commands = Commands.of(config.load(folder), store, folder)
         return commands.write("compare", *map(short_sha, _ends(suspect)), like=like)
 
-    def _due(self, setup: PairedSetup, tried: set[tuple[str, str]]) -> list[tuple[Suspect, Probe]]:
+    def _due(
+        self, setup: PairedSetup, tried: set[tuple[str, str]], operators_at: OperatorsAt
+    ) -> list[tuple[Suspect, Probe]]:
         from pacekeeper.app.services.regressions import read_overview  # It loads DuckDB.
 
         overview = read_overview(self.target.store, self.target.root, self.branch, self.threshold)
@@ -85,7 +93,12 @@ class FollowUpRequest(PairedRequest[None]):
             for probe in self.target.probes
             for family in _families(overview.series, setup.series_names(probe, collected))
             for suspect in find_suspects(
-                family, overview.findings, overview.settlements, collected, self.threshold
+                family,
+                overview.findings,
+                overview.settlements,
+                collected,
+                self.threshold,
+                operators_at,
             )
             if (probe.name, suspect.first.sha) not in tried
             and can_compare(setup, probe, _ends(suspect), suspect.first.definition)
@@ -116,6 +129,16 @@ def _times(request: FollowUpRequest, machine: Machine) -> list[list[float]]:
             if found := [run.measurement for run in runs]:
                 row.append(median(time_for(each, basis_for(each, each)) for each in found))
     return list(times.values())
+
+
+def _run_of(journal: Journal, point: Point) -> Run | None:
+    return next((run for run in journal.runs_at(point.sha) if run.id == point.run_id), None)
+
+
+def _operators_at(journal: Journal, point: Point) -> frozenset[tuple[str, str]]:
+    run = _run_of(journal, point)
+    profile = run.measurement.profile if run else None
+    return frozenset((row.phase, row.name) for row in profile.operators) if profile else frozenset()
 
 
 def _families(every: Sequence[Series], names: set[tuple[str, str]]) -> list[list[Series]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from pacekeeper.analysis.comparison.compare import Comparison, misses_dependencies
+from pacekeeper.analysis.comparison.sequential import Evidence
 from pacekeeper.analysis.comparison.stored_runs import is_comparable, series_key_of
 from pacekeeper.analysis.comparison.verdicts import judge
 from pacekeeper.analysis.regressions.findings import Finding
@@ -16,6 +17,7 @@ from pacekeeper.collectors.collect.probe_spec import Probe
 from pacekeeper.collectors.launch.run_builder import Cleaner
 from pacekeeper.collectors.paired.bisect import Bisection, Bisector
 from pacekeeper.collectors.paired.compare import Effort, TooLittleTime
+from pacekeeper.collectors.paired.pair import Pair
 from pacekeeper.collectors.paired.side import PairedSetup, Side
 from pacekeeper.comparisons import Verdict
 from pacekeeper.marks import Settlement
@@ -62,9 +64,15 @@ def settle_suspect(
     # "The same within 2%" takes many pairs, and ruling out a step of 40% takes two.
     half = math.sqrt(max(suspect.ratio, 1 / suspect.ratio)) - 1
     bisector = Bisector(setup, probe, max(threshold, half), budget, tell, turns)
-    ends = bisector.ends_only(base, head, Effort(explain=False, confirm=False, reuse=True)).ends
+
+    def gives_up(_: Pair, evidence: Evidence) -> bool:
+        return len(evidence.pairs) >= _FEWEST_PAIRS and suspect.is_ruled_out(evidence.estimate)
+
+    effort = Effort(explain=False, confirm=False, reuse=True, gives_up=gives_up)
+    ends = bisector.ends_only(base, head, effort).ends
     if (verdict := judge(ends.estimate, threshold)) == "unsure":
-        verdict = ends.verdict
+        ruled_out = len(ends.base) >= _FEWEST_PAIRS and suspect.is_ruled_out(ends.estimate)
+        verdict = "same" if ruled_out else ends.verdict
     if verdict == "unsure" and len(ends.base) < _FEWEST_PAIRS:
         raise TooLittleTime("One pair settles nothing.")
     if verdict == "same" and _misses_dependencies(ends):
