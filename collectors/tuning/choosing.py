@@ -76,6 +76,7 @@ def situation_of(run: Run, switches: Iterable[str]) -> Situation | None:
         products=seconds(products),
         convolutions=seconds(convolutions),
         optimizer=seconds(row for row in rows if row.phase == "optimizer"),
+        kernels=sum(row.launches for row in rows),
         is_channels_last=any(row.channels_last for row in convolutions),
         epoch_batches=found.switched.epoch_batches if found.switched else 0,
         backward_lines=len({row.ran_at for row in rows if row.phase == "backward"} - {0}),

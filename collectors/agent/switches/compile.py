@@ -33,7 +33,10 @@ class Compile(Switch):
     def partners(now: Situation) -> tuple[str, ...]:
         # While launches are the limit, bf16 only adds casts. It gains once they are gone.
         # The optimizer's launches are then what is left, and a later trial would compile again.
-        return ("cuda-graphs", "bf16", "fused-optimizer") if now.waits_for_launches else ()
+        if now.waits_for_launches:
+            return "cuda-graphs", "bf16", "fused-optimizer"
+        # Compiling shortens the GPU's work more than the host's, which would then hide the gain.
+        return ("cuda-graphs",) if now.has_short_kernels else ()
 
     def on_model(self, module: Any, place: Place | None) -> None:
         import torch

@@ -8,6 +8,8 @@ from typing import Any
 
 # From this share of the step on, launching kernels holds the GPU up.
 _LAUNCH_SHARE = 0.1
+# A kernel that is shorter, in seconds, may take the host longer to launch once it is fused.
+_SHORT_KERNEL = 40e-6
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Situation:
     products: float = 0.0
     convolutions: float = 0.0
     optimizer: float = 0.0
+    # How many the GPU runs in a step.
+    kernels: float = 0.0
     is_channels_last: bool = False
     # As in `Switched`.
     epoch_batches: int = 0
@@ -42,3 +46,7 @@ class Situation:
     @property
     def waits_for_launches(self) -> bool:
         return self.launches_hide_kernels or self.part("launches") > _LAUNCH_SHARE * self.step
+
+    @property
+    def has_short_kernels(self) -> bool:
+        return self.part("compute") < _SHORT_KERNEL * self.kernels

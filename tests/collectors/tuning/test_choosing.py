@@ -34,6 +34,13 @@ def test_optimizer_with_a_small_part_of_the_launches_is_fused_in_the_trial_that_
     assert next_switches(now, (), 0.02) == ("compile", "cuda-graphs", "bf16", "fused-optimizer")
 
 
+def test_gpu_that_is_kept_just_busy_with_short_kernels_gets_cuda_graphs_with_compiling():
+    parts = {"launches": 0.0005, "compute": 0.0058}
+    busy = replace(STARVED, step=0.0064, parts=parts, findings={}, products=0.0)
+    assert next_switches(replace(busy, kernels=390), (), 0.02) == ("compile", "cuda-graphs")
+    assert next_switches(replace(busy, kernels=40), (), 0.02) == ("compile",)
+
+
 def test_switch_that_is_left_out_is_no_partner_either():
     assert next_switches(STARVED, ["pinned-memory"], 0.02) == ("workers=8", "non-blocking")
 
