@@ -33,7 +33,7 @@ _MACHINE_FAULT = re.compile(
 )
 # A disk with fewer bytes free is full. Many programs that fail to write do not say why.
 _LEAST_ROOM = 1 << 18
-_MISSING_MODULE = re.compile(r"No module named '?(\w+)")
+_MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")
 
 ADD_A_TIMER = """\
 For any other loop, add:
@@ -106,9 +106,9 @@ def with_import_advice(failure: Failure, folder: Path) -> Failure:
     missing, root = _MISSING_MODULE.findall(failure.output), repository_root(folder)
     if not missing or not root or failure.kind != "crash":
         return failure
-    name = missing[-1]
+    name, file = missing[-1], missing[-1].replace(".", "/")
     for place in (root, root / "src", folder):
-        if (place / f"{name}.py").is_file() or any((place / name).glob("**/*.py")):
+        if (place / f"{file}.py").is_file() or any((place / file).glob("**/*.py")):
             path = shlex.quote(os.path.relpath(place, folder))
             advice = (
                 f"{name} is in the repository, but it is not installed, and Python looks only "

@@ -96,3 +96,10 @@ def test_package_that_is_not_installed_gets_a_hint(project):
     project.commit(FILES)
     done = project.collect(command="python train.py", cwd="scripts", status=2)
     assert "before the command: PYTHONPATH=..\n" in done.stdout + done.stderr
+
+
+def test_missing_part_of_a_package_that_was_found_gets_no_hint(project):
+    project.commit({"lab/__init__.py": "", "train.py": "import lab.data\n"})
+    done = project.collect(command="python train.py", status=2)
+    assert "No module named 'lab.data'" in done.stdout + done.stderr
+    assert "PYTHONPATH" not in done.stdout + done.stderr
