@@ -33,7 +33,9 @@ from pacekeeper.app.render.text import as_text
 from pacekeeper.app.services.diff import compare_runs
 from pacekeeper.app.services.explain import ComparisonReport, build_report
 from pacekeeper.collectors.hardware.devices import visible_gpus
+from pacekeeper.collectors.launch import core_watch
 from pacekeeper.collectors.launch.agent_output import read_reports
+from pacekeeper.collectors.launch.measurement import with_sharing_note
 from pacekeeper.collectors.traces.launch_profile import with_profile
 from pacekeeper.run import Run
 from pacekeeper.storage.git.repository import Repository
@@ -58,7 +60,8 @@ class Launch:
         command += ["--steps", STEPS, "--name", model, "--store", self.folder / "store"]
         command += ["--trace", self.folder, "--", sys.executable, GATE]
         env = {"GATE": str(self.folder), "OMP_NUM_THREADS": str(threads)}
-        env["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        # A second launch would wait at the gate for ever.
+        env |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", core_watch.SWITCH: "off"}
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)),
@@ -114,10 +117,22 @@ def measure(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
             launch.process.send_signal(signal.SIGSTOP)
         for launch in wave:
             if run := launch.finish(min(left(), 25 if on_gpu else 90)):
-                runs[launch.name] = run
+                runs[launch.name] = _without_idle(run, len(wave) - 1)
             print(f"{time.monotonic() - started:4.0f} s  {_describe(launch, run)}", flush=True)
             (args.folder / "runs.json.gz").write_bytes(gzip.compress(msgspec.json.encode(runs)))
     _pack(work / "launches", args.folder / "raw.tar")
+
+
+def _without_idle(run: Run, waiting: int) -> Run:
+    """The other launches of its wave hold the GPU at their gates, but do not use it."""
+    environment = run.measurement.environment
+    if not (others := int(environment.gpu.get("other_processes", 0))):
+        return run
+    gpu = {**environment.gpu, "other_processes": max(0, others - waiting)}
+    found = dataclasses.replace(
+        run.measurement, environment=dataclasses.replace(environment, gpu=gpu)
+    )
+    return dataclasses.replace(run, measurement=with_sharing_note(found))
 
 
 def _describe(launch: Launch, run: Run | None) -> str:
