@@ -50,19 +50,25 @@ class Schedule:
         return min(left, dice.randint(math.ceil(self.turn / 2), max(2, 3 * self.turn // 2)))
 
     def after(
-        self, evidence: Evidence, threshold: float, start_seconds: float, steady: bool
+        self,
+        evidence: Evidence,
+        threshold: float,
+        start_seconds: float,
+        steady: bool,
+        precision: float = math.inf,
     ) -> "Schedule":
         """The schedule of the next pair. `start_seconds` is what starting a pair costs.
 
         More steps shrink the steps' noise, and only another launch shrinks the launches'. The
-        steps are those that give the narrowest interval for the time, or fewer if that would do.
+        steps are those that give the narrowest interval for the time, or fewer if that would do:
+        to tell the change, or `precision` if that is smaller.
         """
         if self.fixed:
             return self
         cost_ratio = start_seconds / (2 * self.step_time)
         best = evidence.step_noise / evidence.launch_noise * math.sqrt(cost_ratio)
         change = max(abs(math.log(evidence.estimate.ratio)), threshold, 1e-3)
-        enough = (evidence.step_noise / (change / 10)) ** 2
+        enough = (evidence.step_noise / (min(change, precision) / 10)) ** 2
         least = self.least_steps
         if steady and not self.settling:
             least = min(least, max(_LEAST_STEPS, _whole_tens(1 / self.step_time)))

@@ -39,6 +39,8 @@ class Effort:
     explain: bool = True
     # Confirm a verdict with further pairs. A caller that has other evidence can do without.
     confirm: bool = True
+    # Go on after a difference is confirmed, until its interval reaches only this far to a side.
+    precision: float = math.inf
     # Count the pairs of recent comparisons of the same two commits too.
     reuse: bool = False
     # As in `Needs`.
@@ -102,8 +104,13 @@ class _Tally:
         count, wanted = len(evidence.pairs), USUAL_PAIRS
         if judge(evidence.estimate, self._threshold) == "unsure":
             wanted = max(wanted, evidence.pairs_needed(self._threshold) or count + MOST_PAIRS)
+        elif count >= USUAL_PAIRS and self._is_too_rough(evidence):
+            wanted = count + MOST_PAIRS
         profile = self.lacks_profile() and exceeds(evidence.estimate.ratio, self._threshold)
-        return Needs(self._deadline(), max(1, wanted - count), evidence, self._threshold, profile)
+        pairs, precision = max(1, wanted - count), self._effort.precision
+        return Needs(
+            self._deadline(), pairs, evidence, self._threshold, profile, precision=precision
+        )
 
     def add(self, pair: Pair) -> Evidence:
         self._fresh.append(pair_result(pair.base, pair.head, pair.in_turns))
@@ -118,11 +125,15 @@ class _Tally:
             settled = judge(evidence.estimate, self._threshold) != "unsure"
         else:
             settled = evidence.is_settled(self._threshold, then - self._start)
-        return settled or then > self._deadline()
+        return (settled and not self._is_too_rough(evidence)) or then > self._deadline()
 
     def lacks_profile(self) -> bool:
         profiled = any(all(run.measurement.profile for run in both) for both in self.runs)
         return self._effort.explain and not profiled
+
+    def _is_too_rough(self, evidence: Evidence) -> bool:
+        estimate = evidence.estimate
+        return estimate.high > estimate.ratio * (1 + self._effort.precision)
 
     def _deadline(self) -> float:
         if self._budget is None and len(self._fresh) < USUAL_PAIRS:

@@ -100,8 +100,9 @@ class InterleavedPairs:
         if not self._schedule:
             self._schedule = loop.plan()
         elif needs.evidence:
-            start = self._share_of_start
-            return self._schedule.after(needs.evidence, needs.threshold, start, self._steady)
+            return self._schedule.after(
+                needs.evidence, needs.threshold, self._share_of_start, self._steady, needs.precision
+            )
         return self._schedule
 
     def _timed(self, loop: TurnLoop, schedule: Schedule) -> list[Measurement]:

@@ -1,5 +1,6 @@
 """What a comparison asks of its next pair of launches, and what it gets."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +25,8 @@ class Needs:
     keep_base: bool = False
     # A crash of head is expected to be its own, so it is not launched again alone to make sure.
     head_may_fail: bool = False
+    # As in `Effort`.
+    precision: float = math.inf
 
 
 @dataclass(frozen=True)

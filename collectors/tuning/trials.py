@@ -32,6 +32,9 @@ from pacekeeper.recipes import Instruction, Outcome, Trial
 from pacekeeper.run import Measurement, Run
 from pacekeeper.units import counted
 
+# A verdict alone would leave a threefold gain anywhere between twofold and fivefold.
+_PRECISION_OF_PROMISE = 0.1
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -132,7 +135,8 @@ class Trials:
 
     def confirm(self, original: Setting, tuned: Setting, seconds: float) -> Trial:
         self.tell("Confirming the recipe with fresh launches")
-        return self._compare("recipe", original, tuned, seconds, Effort(explain=False))[0]
+        effort = Effort(explain=False, precision=_PRECISION_OF_PROMISE)
+        return self._compare("recipe", original, tuned, seconds, effort)[0]
 
     def _try(
         self,

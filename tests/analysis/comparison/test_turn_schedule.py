@@ -30,16 +30,20 @@ def test_first_pair_takes_its_steps_by_their_time_unless_they_are_fixed(step_tim
     assert plan_turns(step_time, True, 0, 7).steps == 7
 
 
-def next_steps(step_time, change, error, start_seconds, steady=False, fixed=None):
+def next_steps(step_time, change, error, start_seconds, steady=False, fixed=None, **more):
     first = plan_turns(step_time, True, 0, fixed)
     evidence = Evidence((PairResult(change, error, first.steps),))
-    return first.after(evidence, 0.02, start_seconds, steady).steps
+    return first.after(evidence, 0.02, start_seconds, steady, **more).steps
 
 
 def test_noisy_steps_get_more_turns_where_a_launch_is_dear_and_the_change_is_small():
     assert next_steps(0.03, 0.05, 0.03, 20) > 2 * next_steps(0.03, 0.05, 0.03, 2) > 100
     assert next_steps(0.03, 0.5, 0.03, 20) == 50
     assert next_steps(0.03, 0.05, 0.03, 20, fixed=50) == 50
+
+
+def test_large_change_that_is_wanted_precisely_gets_more_turns_too():
+    assert next_steps(0.03, 0.5, 0.03, 20, precision=0.1) > 100
 
 
 def test_long_steps_get_fewer_than_ten_only_once_no_stall_was_seen():

@@ -1,13 +1,14 @@
 """`pacekeeper tune`, on real repositories and processes."""
 
 import json
+import textwrap
 
 import pytest
 
 from pacekeeper.app.render.tuning_report import as_markdown, as_text
 from pacekeeper.app.services.tune import past_recipes, past_tuning
 from pacekeeper.config import load
-from scripts import paced
+from scripts import numbered_launch, paced
 
 TRAIN = ("--", "python", "train.py", "--batch={batch}")
 BATCH = "batch = int(sys.argv[1].partition('=')[2])"
@@ -105,6 +106,14 @@ def test_gain_that_fresh_launches_do_not_confirm_is_not_promised(project):
     assert (trials["batch=2"]["outcome"], trials["batch=2"]["kept"]) == ("faster", False)
     assert (found["ratio"], found["values"], found["saved"]) == (1, {"batch": "1"}, None)
     assert "did not confirm" in as_text(stored(project))
+
+
+def test_confirmation_goes_on_after_its_verdict_until_the_gain_is_known_within_a_tenth(project):
+    before = f"{BATCH}\n{textwrap.dedent(numbered_launch(project.root.parent))}"
+    project.commit({"train.py": paced("0.04 / batch * (1 + 0.04 * (launch % 3))", before=before)})
+    found, _ = tune(project, "--vary", "batch=1,4", *TRAIN)
+    assert found["ratio"] == pytest.approx(0.25, rel=0.05)
+    assert found["interval"][1] <= 1.1 * found["ratio"]
 
 
 def test_trial_that_hangs_is_reported_and_the_next_is_made(project):
