@@ -24,7 +24,7 @@ from pacekeeper.digest import digest
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.history import Sighting
 from pacekeeper.marks import Mark, Settlement
-from pacekeeper.paths import RECORDING
+from pacekeeper.paths import RECORDING, text_of
 from pacekeeper.proofs import Proof
 from pacekeeper.recipes import Recipe
 from pacekeeper.run import Run
@@ -46,6 +46,7 @@ _LARGEST_ENTRY = 1 << 30
 _BEST_COMPRESSION = 1032
 _COMPARISONS, _PROOFS, _RECIPES = "comparisons", "proofs", "recipes"
 _NO_COMMIT = "00-no-commit"
+_IGNORE_ALL = "*\n"
 _DAMAGE = OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError
 
 
@@ -104,10 +105,11 @@ class Journal:
 
     @property
     def is_hidden_from_git(self) -> bool:
-        return (self.store / ".gitignore").exists()
+        """A user's own .gitignore does not count."""
+        return text_of(self.store / ".gitignore") == _IGNORE_ALL
 
     def hide_from_git(self) -> None:
-        (self.store / ".gitignore").write_text("*\n")
+        (self.store / ".gitignore").write_text(_IGNORE_ALL)
 
     def add_run(self, run: Run) -> None:
         self._write(_name_of(run), Entry(FORMAT, runs=(run,)))

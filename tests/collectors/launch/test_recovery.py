@@ -95,6 +95,14 @@ def test_deleting_the_store_costs_no_step_of_the_run(project, deletion):
     assert project.git("status", "--porcelain") == ""
 
 
+def test_users_own_gitignore_beside_the_journal_is_not_replaced(project):
+    body = "if step == 20: os.remove('results/.gitignore')"
+    project.commit({"train.py": timed_loop(body=body, steps=100), "results/.gitignore": "*.log"})
+    project.run(*RECORD, PACEKEEPER_STORE=str(project.root / "results"))
+    assert (project.root / "results/journal").is_dir()
+    assert not (project.root / "results/.gitignore").exists()
+
+
 def test_killed_job_is_recovered_once_without_its_secret_and_outside_the_series(project):
     sha = project.commit({"train.py": timed_loop(body=WAITS)})
     env = {**os.environ, "MY_TOKEN": "swordfish", "NCCL_TAG": "a-swordfish"}
