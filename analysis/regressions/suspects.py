@@ -1,7 +1,8 @@
 """Neighbouring commits that look different, where the history alone cannot tell."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,6 +16,7 @@ from pacekeeper.analysis.regressions.settled_steps import settlements_in
 from pacekeeper.analysis.regressions.step_chances import StepChance, step_chances
 from pacekeeper.marks import Settlement
 from pacekeeper.metrics import TRAINING, time_power
+from pacekeeper.profile import Profile
 from pacekeeper.series import Point, Series
 
 # A step with this probability starts a follow-up. That then compares the steps that are not
@@ -24,9 +26,12 @@ _SUSPICIOUS, _POSSIBLE, _SURE = 0.3, 0.15, 0.9
 _LARGE_STEP = 0.3
 # Points on either side of the collected commits that show the levels and the noise.
 _CONTEXT = 20
+# An operator that comes or goes counts from this share on. Large profiles merge smaller ones.
+_LEAST_OPERATOR = 0.02
 
-# The operators in the profile of a point's run. Empty where it has none.
-OperatorsAt = Callable[[Point], frozenset[tuple[str, str]]]
+# Each operator's share of the time of all, by its phase and name. Empty without a profile.
+Operators = Mapping[tuple[str, str], float]
+OperatorsAt = Callable[[Point], Operators]
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,14 @@ class Suspect:
         """Whether less than half of the step is left, however far the other end reaches."""
         half = math.sqrt(self.ratio)
         return compared.high < half if self.ratio > 1 else compared.low > half
+
+
+def operators_of(profile: Profile | None) -> Operators:
+    seconds: dict[tuple[str, str], float] = defaultdict(float)
+    for row in profile.operators if profile else ():
+        seconds[row.phase, row.name] += max(row.host, row.device)
+    total = sum(seconds.values()) or 1
+    return {operator: each / total for operator, each in seconds.items()}
 
 
 def looks_level(times: Sequence[float], threshold: float) -> bool:
@@ -111,9 +124,14 @@ def _steps_not_compared(
         log_times = np.log(points.values[low:high]) * time_power(series.direction)
         latest = {index - low: made[-1] for index, made in compared.items() if low < index < high}
         operators = pairwise(operators_at(points[index]) for index in range(low, high))
-        differ = [at for at, (old, new) in enumerate(operators, 1) if old and new and old != new]
+        differ = [at for at, (old, new) in enumerate(operators, 1) if _differ(old, new)]
         steps = step_chances(log_times, threshold, latest, differ)
         yield from ((index, steps[index - low]) for index in wanted if index not in compared)
+
+
+def _differ(old: Operators, new: Operators) -> bool:
+    shares = {**old, **new}
+    return bool(old and new) and any(shares[o] >= _LEAST_OPERATOR for o in old.keys() ^ new.keys())
 
 
 def _chance_of_news(step: StepChance, flag: Finding | None, threshold: float) -> float:

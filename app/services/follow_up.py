@@ -11,10 +11,12 @@ from pacekeeper import config
 from pacekeeper.analysis.comparison.compare import basis_for, time_for
 from pacekeeper.analysis.comparison.stored_runs import is_comparable
 from pacekeeper.analysis.regressions.suspects import (
+    Operators,
     OperatorsAt,
     Suspect,
     find_suspects,
     looks_level,
+    operators_of,
 )
 from pacekeeper.app.render import wording
 from pacekeeper.app.render.rerun_command import Commands
@@ -135,10 +137,9 @@ def _run_of(journal: Journal, point: Point) -> Run | None:
     return next((run for run in journal.runs_at(point.sha) if run.id == point.run_id), None)
 
 
-def _operators_at(journal: Journal, point: Point) -> frozenset[tuple[str, str]]:
+def _operators_at(journal: Journal, point: Point) -> Operators:
     run = _run_of(journal, point)
-    profile = run.measurement.profile if run else None
-    return frozenset((row.phase, row.name) for row in profile.operators) if profile else frozenset()
+    return operators_of(run.measurement.profile if run else None)
 
 
 def _families(every: Sequence[Series], names: set[tuple[str, str]]) -> list[list[Series]]:

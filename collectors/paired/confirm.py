@@ -25,6 +25,8 @@ from pacekeeper.run import Commit, Run
 from pacekeeper.series_key import SeriesKey
 
 _FEWEST_PAIRS = 2
+# Fewer could not show that the commit moved the speed in the other direction.
+_PAIRS_TO_RULE_OUT = 4
 
 
 def settle(setup: PairedSetup, bisector: Bisector, finding: Finding) -> tuple[Bisection, bool]:
@@ -64,14 +66,17 @@ def settle_suspect(
     # "The same within 2%" takes many pairs, and ruling out a step of 40% takes two.
     half = math.sqrt(max(suspect.ratio, 1 / suspect.ratio)) - 1
     bisector = Bisector(setup, probe, max(threshold, half), budget, tell, turns)
+    ruled_out = False
 
     def gives_up(_: Pair, evidence: Evidence) -> bool:
-        return len(evidence.pairs) >= _FEWEST_PAIRS and suspect.is_ruled_out(evidence.estimate)
+        nonlocal ruled_out
+        enough = len(evidence.pairs) >= _PAIRS_TO_RULE_OUT
+        ruled_out = enough and suspect.is_ruled_out(evidence.estimate)
+        return ruled_out
 
     effort = Effort(explain=False, confirm=False, reuse=True, gives_up=gives_up)
     ends = bisector.ends_only(base, head, effort).ends
     if (verdict := judge(ends.estimate, threshold)) == "unsure":
-        ruled_out = len(ends.base) >= _FEWEST_PAIRS and suspect.is_ruled_out(ends.estimate)
         verdict = "same" if ruled_out else ends.verdict
     if verdict == "unsure" and len(ends.base) < _FEWEST_PAIRS:
         raise TooLittleTime("One pair settles nothing.")

@@ -5,8 +5,9 @@ import pytest
 from pacekeeper.analysis.comparison.verdicts import Estimate
 from pacekeeper.analysis.regressions.changes import find_changes
 from pacekeeper.analysis.regressions.findings import Finding
-from pacekeeper.analysis.regressions.suspects import Suspect, find_suspects
+from pacekeeper.analysis.regressions.suspects import Suspect, find_suspects, operators_of
 from pacekeeper.metrics import METRICS
+from pacekeeper.profile import Operator, Profile
 from pacekeeper.series import Point, Series
 from projects import made_up_commit
 
@@ -17,7 +18,12 @@ def series(metric, values):
 
 
 def unprofiled(point):
-    return frozenset()
+    return {}
+
+
+def running(**seconds):
+    rows = (Operator(name, name, "forward", 0, 0, 1, each) for name, each in seconds.items())
+    return operators_of(Profile(operators=tuple(rows)))
 
 
 def suspects_in(throughputs, operators_at):
@@ -45,18 +51,18 @@ ONE_EARLY = [131, 121, 77, 73, 55, 54, 67, 43, 46, 45, 44, 18, 17, 18, 17, 18]
 
 def test_commit_that_runs_other_operators_is_compared_beside_a_flag_that_looks_sure():
     def operators_at(point):
-        return frozenset({("forward", "softmax" if int(point.sha) >= 3 else "attention")})
+        return running(mm=5, **{"softmax" if int(point.sha) >= 3 else "attention": 1})
 
     assert 3 not in suspects_in(ONE_EARLY, unprofiled)
     assert 3 in suspects_in(ONE_EARLY, operators_at)
     assert suspects_in([100, 101, 99, 100, 102, 100, 99, 101], operators_at) == []
 
 
-def test_operators_that_differ_in_every_launch_or_are_not_known_favour_no_commit():
+def test_operators_that_always_differ_or_are_unknown_or_tiny_favour_no_commit():
     usual = suspects_in(ONE_EARLY, unprofiled)
-    assert suspects_in(ONE_EARLY, lambda point: frozenset({("forward", point.sha)})) == usual
-    lacking = {"2": frozenset()}
-    assert suspects_in(ONE_EARLY, lambda p: lacking.get(p.sha, frozenset({("", "mm")}))) == usual
+    assert suspects_in(ONE_EARLY, lambda point: running(**{point.sha: 1})) == usual
+    assert suspects_in(ONE_EARLY, lambda p: running(mm=1) if p.sha != "2" else {}) == usual
+    assert suspects_in(ONE_EARLY, lambda p: running(mm=99, **{str(int(p.sha) >= 3): 1})) == usual
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pacekeeper.collectors.checkout.variant import Variant
 from pacekeeper.progress import SILENT
 from pacekeeper.storage.git.repository import Repository
 from pacekeeper.storage.journal.files import Journal
-from scripts import paced
+from scripts import numbered_launch, paced
 
 CONFIG = '[probes.train]\ncommand = "python train.py"\nsteps = 5\n'
 IN_TURNS = "'PACEKEEPER_TURNS' in os.environ"
@@ -99,6 +99,25 @@ def test_step_that_a_noisy_launch_put_one_commit_off_moves_to_its_commit(project
     follow_up_at_leisure(project, shas)
     assert compared(project, shas) == [(4, "same"), (5, "slower")]
     assert set(flagged(project, shas)) == {5}
+
+
+def test_slowdown_that_a_slow_launch_before_it_made_look_faster_is_not_ruled_out(project):
+    shas = history(project, [91] * 4 + [100] * 2, [110] * 4 + [100] * 2)
+    collect(project, shas, "--no-follow-up")
+    follow_up_at_leisure(project, shas)
+    assert compared(project, shas)[0] == (4, "slower")
+
+
+def test_speed_up_is_dropped_once_noisy_pairs_rule_it_out_on_its_own_side(project):
+    shas = history(project, [100] * 6, [100] * 6)
+    step = f"0.08 * ((1, 1.12)[launch % 2] if {IN_TURNS} else 0.7)"
+    script = paced(step, before=numbered_launch(project.root.parent))
+    shas += [project.commit({"train.py": f"{script}# {number}"}) for number in range(2)]
+    collect(project, shas, "--no-follow-up")
+    assert set(flagged(project, shas)) == {6}
+    follow_up_at_leisure(project, shas)
+    assert (compared(project, shas)[0], flagged(project, shas)) == ((6, "same"), {})
+    assert sum(run.commit.sha == shas[5] and not run.in_series for run in project.runs()) <= 6
 
 
 def test_collect_follows_up_a_noisy_launch_once_although_it_differs_twice(project):
