@@ -39,7 +39,7 @@ class Effort:
     explain: bool = True
     # Confirm a verdict with further pairs. A caller that has other evidence can do without.
     confirm: bool = True
-    # Go on after a difference is confirmed, until its interval reaches only this far to a side.
+    # Go on after the verdict "faster", until its interval reaches only this far to a side.
     precision: float = math.inf
     # Count the pairs of recent comparisons of the same two commits too.
     reuse: bool = False
@@ -101,13 +101,14 @@ class _Tally:
         if not (evidence := self.evidence):
             pairs = MOST_PAIRS if self._effort.confirm else 2
             return Needs(self._deadline(), pairs, head_may_fail=self._effort.head_may_fail)
-        count, wanted = len(evidence.pairs), USUAL_PAIRS
+        count, wanted, precision = len(evidence.pairs), USUAL_PAIRS, math.inf
         if judge(evidence.estimate, self._threshold) == "unsure":
             wanted = max(wanted, evidence.pairs_needed(self._threshold) or count + MOST_PAIRS)
-        elif count >= USUAL_PAIRS and self._is_too_rough(evidence):
-            wanted = count + MOST_PAIRS
+        elif self._is_too_rough(evidence):
+            precision = self._effort.precision
+            wanted = wanted if count < wanted else count + MOST_PAIRS
         profile = self.lacks_profile() and exceeds(evidence.estimate.ratio, self._threshold)
-        pairs, precision = max(1, wanted - count), self._effort.precision
+        pairs = max(1, wanted - count)
         return Needs(
             self._deadline(), pairs, evidence, self._threshold, profile, precision=precision
         )
@@ -133,7 +134,8 @@ class _Tally:
 
     def _is_too_rough(self, evidence: Evidence) -> bool:
         estimate = evidence.estimate
-        return estimate.high > estimate.ratio * (1 + self._effort.precision)
+        is_wide = estimate.high > estimate.ratio * (1 + self._effort.precision)
+        return is_wide and judge(estimate, self._threshold) == "faster"
 
     def _deadline(self) -> float:
         if self._budget is None and len(self._fresh) < USUAL_PAIRS:

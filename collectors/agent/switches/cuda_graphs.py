@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # of the last. A step with several passes, such as a GAN's, must say where it begins.
 _MARKED = "marked"
 _MARK = " Call torch.compiler.cudagraph_mark_step_begin() as each batch arrives."
+# In seconds, where the GPU did not wait for launches before the model was compiled.
+_LEAST_GAIN_PER_KERNEL = 0.2e-6
 
 
 class CudaGraphs(Switch):
@@ -26,8 +28,9 @@ class CudaGraphs(Switch):
 
     @staticmethod
     def gain(now: Situation) -> float:
-        compiled = now.settings.get("compiled_graphs") or "compile" in now.switches
-        return now.part("launches") if compiled else 0.0
+        if "compile" in now.switches:
+            return max(now.part("launches"), _LEAST_GAIN_PER_KERNEL * now.kernels)
+        return now.part("launches") if now.settings.get("compiled_graphs") else 0.0
 
     @staticmethod
     def choose_value(now: Situation) -> str:

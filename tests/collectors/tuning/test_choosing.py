@@ -35,7 +35,7 @@ def test_optimizer_with_a_small_part_of_the_launches_is_fused_in_the_trial_that_
 
 
 def test_gpu_that_is_kept_just_busy_with_short_kernels_gets_cuda_graphs_with_compiling():
-    parts = {"launches": 0.0005, "compute": 0.0058}
+    parts = {"host": 0.0006, "compute": 0.0058}
     busy = replace(STARVED, step=0.0064, parts=parts, findings={}, products=0.0)
     assert next_switches(replace(busy, kernels=390), (), 0.02) == ("compile", "cuda-graphs")
     assert next_switches(replace(busy, kernels=40), (), 0.02) == ("compile",)
