@@ -49,6 +49,8 @@ class Call:
     host: float
     device: float = 0.0
     launches: int = 0
+    # How many operators it lies within.
+    depth: int = 0
 
 
 @dataclass(slots=True)
@@ -147,6 +149,7 @@ class Calls:
         self.operators.append(call)
         if outer.call:
             outer.call.host -= event.dur
+            call.depth = outer.call.depth + 1
         return _Open(end, phase, call, within, origin, whole)
 
     def _last_node(self, span: TraceEvent) -> float:

@@ -174,7 +174,8 @@ def _smooth(calls: list[Call], works: list[Work]) -> dict[int, float]:
     """Clip each call to twice the median of similar calls. Returns the time cut per line."""
     alike: dict[object, list[Call]] = defaultdict(list)
     for call, work in zip(calls, works, strict=True):
-        alike[call.name, call.phase, call.line, work.amount].append(call)
+        # Some operators, such as sort, only pass their work on to another of the same name.
+        alike[call.name, call.depth, call.phase, call.line, work.amount].append(call)
     lost: dict[int, float] = defaultdict(float)
     for group in alike.values():
         most = 2 * max(0.0, median_low(call.host for call in group))

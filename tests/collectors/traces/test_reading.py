@@ -8,6 +8,9 @@ import msgspec
 import pytest
 
 from pacekeeper.app.services.explain_traces import read_side
+from pacekeeper.collectors.traces.events import read_trace
+from pacekeeper.collectors.traces.summary import summarise_trace
+from pacekeeper.collectors.traces.timeline import Timeline
 from pacekeeper.collectors.traces.trimming import MOST_BYTES, trimmed
 from pacekeeper.collectors.traces.work import work_of
 from pacekeeper.errors import PacekeeperError
@@ -153,3 +156,12 @@ def test_closure_of_an_optimizers_step_is_not_the_optimizers_own_work(tmp_path):
         "MmBackward0": "backward",
         "aten::_foreach_add_": "optimizer",
     }
+
+
+def test_operator_that_calls_its_namesake_is_not_clipped_as_an_outlier(tmp_path):
+    step = event("user_annotation", "ProfilerStep#1", 0, 1000)
+    calls = event("cpu_op", "aten::sort", 100, 820), event("cpu_op", "aten::sort", 110, 800)
+    (path := tmp_path / "trace.json").write_bytes(as_json([step, *calls]))
+    trace = read_trace(path)
+    (row,) = summarise_trace(trace, Timeline(trace), {("train.py", 1, "main"): 1.0}).operators
+    assert row.host == pytest.approx(820e-6)
