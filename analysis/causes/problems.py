@@ -38,7 +38,7 @@ UNFUSED_ATTENTION = Problem(
     "Use scaled_dot_product_attention, with a type and a mask that its fused kernels take.",
 )
 UNFUSED_OPTIMIZER = Problem(
-    "The optimizer runs many small operators, and not a few fused ones",
+    "The optimizer runs many small operators in place of a few fused ones",
     "Pass fused=True to the optimizer.",
 )
 GRAPH_BREAK = Problem(

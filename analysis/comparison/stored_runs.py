@@ -27,6 +27,7 @@ class History:
 
 
 NO_HISTORY = History()
+_FROM_PAIRS = "The change is that of the pairs. The step times are those of the collected launches."
 
 
 def is_timed(run: Run) -> bool:
@@ -128,12 +129,13 @@ def _as_settled(comparison: Comparison, settlements: Sequence[Settlement]) -> Co
             and later
             and (verdict := judge(estimate, comparison.threshold)) != "unsure"
         ):
+            notes = basis_notes(base.measurement, head.measurement, comparison.basis)
             return replace(
                 comparison,
                 verdict=verdict,
                 estimate=estimate,
                 method=made.method or "pairs of launches",
-                notes=tuple(basis_notes(base.measurement, head.measurement, comparison.basis)),
+                notes=(*notes, _FROM_PAIRS),
                 machine_noise=False,
             )
     return comparison

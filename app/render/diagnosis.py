@@ -70,7 +70,7 @@ def one_line(probe: str, diagnosis: Diagnosis) -> str:
         return f"{text}, with no finding.{doubt}"
     first, *more = diagnosis.findings
     place = f" at {first.file}:{first.line}" if first.file else ""
-    rest = f" The Run page has {counted(len(more), 'more finding')}." if more else ""
+    rest = f" The dashboard's Run page has {counted(len(more), 'more finding')}." if more else ""
     return f"{text}. {first.summary}{place}: {gain(first, diagnosis)}.{rest}{doubt}"
 
 

@@ -134,7 +134,10 @@ class Trials:
         return trial, Measured(setting, found.head[-1])
 
     def confirm(self, original: Setting, tuned: Setting, seconds: float) -> Trial:
-        self.tell("Confirming the recipe with fresh launches")
+        self.tell(
+            "Confirming the recipe with fresh launches, until its gain is known within "
+            f"{_PRECISION_OF_PROMISE:.0%} or the budget ends"
+        )
         effort = Effort(explain=False, precision=_PRECISION_OF_PROMISE)
         return self._compare("recipe", original, tuned, seconds, effort)[0]
 
