@@ -44,10 +44,14 @@ class Suspect:
     # Higher where a comparison is likelier to correct the list of changes, and to end soon.
     promise: float
 
+    @property
+    def half(self) -> float:
+        """The ratio of a step half as large. A comparison that excludes it refutes this one."""
+        return math.sqrt(self.ratio)
+
     def is_ruled_out(self, compared: Estimate) -> bool:
         """Whether less than half of the step is left, however far the other end reaches."""
-        half = math.sqrt(self.ratio)
-        return compared.high < half if self.ratio > 1 else compared.low > half
+        return compared.high < self.half if self.ratio > 1 else compared.low > self.half
 
 
 def operators_of(profile: Profile | None) -> Operators:

@@ -79,8 +79,8 @@ class Recording:
         with contextlib.suppress(OSError, PacekeeperError):
             if not self._journal.folder.exists():
                 self._journal.create()
-            # A deletion may reach this file only after the journal's folder has been put back.
-            if self._was_hidden and not (self._journal.store / ".gitignore").exists():
+            # A deletion may reach .gitignore only after the journal's folder has been put back.
+            if self._was_hidden:
                 self._journal.hide_from_git()
             if not (self.folder / DRAFT).exists():
                 # A command that took this recorder for dead may have stored a part under the id.

@@ -106,7 +106,8 @@ class _Tally:
             wanted = max(wanted, evidence.pairs_needed(self._threshold) or count + MOST_PAIRS)
         elif self._is_too_rough(evidence):
             precision = self._effort.precision
-            wanted = wanted if count < wanted else count + MOST_PAIRS
+            if count >= USUAL_PAIRS:
+                wanted = count + MOST_PAIRS
         profile = self.lacks_profile() and exceeds(evidence.estimate.ratio, self._threshold)
         pairs = max(1, wanted - count)
         return Needs(

@@ -1,7 +1,6 @@
 """Settle a flagged change by measuring its two sides in turns, and the commits between them."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -64,7 +63,7 @@ def settle_suspect(
     """
     base, head = (setup.repository.commits(p.sha)[0] for p in (suspect.last, suspect.first))
     # "The same within 2%" takes many pairs, and ruling out a step of 40% takes two.
-    half = math.sqrt(max(suspect.ratio, 1 / suspect.ratio)) - 1
+    half = max(suspect.half, 1 / suspect.half) - 1
     bisector = Bisector(setup, probe, max(threshold, half), budget, tell, turns)
     ruled_out = False
 

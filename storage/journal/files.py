@@ -89,7 +89,7 @@ class Journal:
 
     def __init__(self, store: Path) -> None:
         self.store = store
-        self.folder = store / "journal"
+        self.folder, self._ignore_file = store / "journal", store / ".gitignore"
         self._amended: tuple[list[str], Amendments] = [], Amendments((), ())
 
     def create(self) -> None:
@@ -106,10 +106,11 @@ class Journal:
     @property
     def is_hidden_from_git(self) -> bool:
         """A user's own .gitignore does not count."""
-        return text_of(self.store / ".gitignore") == _IGNORE_ALL
+        return text_of(self._ignore_file) == _IGNORE_ALL
 
     def hide_from_git(self) -> None:
-        (self.store / ".gitignore").write_text(_IGNORE_ALL)
+        if not self._ignore_file.exists():
+            self._ignore_file.write_text(_IGNORE_ALL)
 
     def add_run(self, run: Run) -> None:
         self._write(_name_of(run), Entry(FORMAT, runs=(run,)))
