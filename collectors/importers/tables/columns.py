@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from pacekeeper.collectors.importers.quantities import unit_of
 from pacekeeper.collectors.importers.reading import Options
+from pacekeeper.collectors.importers.tables.units import is_score_or_setting, plain, split_unit
 from pacekeeper.errors import PacekeeperError
-from pacekeeper.metrics import METRICS
 
 Roles = dict[str, tuple[str, ...]]
 
@@ -35,45 +34,14 @@ _VARIES_IN_REPEATS = re.compile(
     r"|comments?|remarks?|url|link|host|hostname|node|author|message|branch|date|timestamp|samples"
     r"|std|stddev|stdev|error|count|column)(_\d+)?$"
 )
-_IN_BRACKETS = re.compile(r"(.*?)\s*[(\[\uff08](?:in )?([^()\[\]]+)[)\]\uff09]")
-# A slash may also end a group, as in train/samples_per_second.
-_RATE = re.compile(
-    r"(?i)(?:(.*?)[_ ./])??(([^_ ./]+)(?:[_ ]per[_ ]|(/))"
-    r"(?:m?s|secs?|seconds?|min|minute|h|hr|hour)(?:(?:[_ ]per[_ ]|/)(?:gpu|device|node|rank))?)"
-)
 _STEP_COLUMN = re.compile(
     r"(trainer_|train_)?(global_)?(step|iter|iteration|epoch|update)(_num|_idx)?|it|batch_idx"
 )
-# Scores, settings and counts, as in recall(B), mAP_s and GPU(s); and the time that is still left.
-_NO_MEASURE = re.compile(
-    r"(^|_)(loss(es)?|acc|accuracy|precision|recall|m?_?a[pr]|f1|auc|m?_?io_?u|dice|psnr|ssim|bleu"
-    r"|rouge|wer|err|error|score|reward|return|ppl|perplexity|kl|top_?\d|lr|learning_rate"
-    r"|grad_norm|metrics|seed|eta|remaining)\d*(_|$)|^(num_)?(gpu|node|worker|layer)s?$"
-)
-_TIME_LEFT = re.compile(r"(^|_)(eta|remaining)(_|$)")
-# Words that show what a column holds, by its base unit.
-_WORDS = {
-    "s": re.compile(r"tim(e|ing)|latency|duration|elapsed|wall|clock|(^|_)(dt|sec|seconds)(_|$)"),
-    "B": re.compile(r"mem|size|bytes|alloc|reserved|peak|rss|ram(_|$)|disk|usage|used|heap"),
-    "rate": re.compile(r"throughput|speed|bandwidth|(?<!learning_)rate|per_s|[fst]ps"),
-}
 # Spreads, a data frame's index, and what Weights & Biases adds.
 _SPREAD_OR_INDEX = re.compile(
     r"(?i)(^|[\W_])(std|std_?dev|stdev|stderr|sem|iqr|variance)($|[\W_])|__(min|max)$"
     r"|^(column 1|unnamed: \d+|index|_runtime)$"
 )
-_SUFFIX = re.compile(r"(?i)(.+?)(?:[_ ,]+in)?[_ ,.]+([a-zµμ]+)|()([a-z]+)")
-# As the end of a name, these more often mean something else: the least, a height, a batch.
-_NOT_AS_SUFFIX = ("min", "h", "b", "ps", "bit", "bits", "flops", "gflops", "mflops")
-# What follows these is what a time is for, as in time_per_sample_s.
-_BEFORE_A_TIME = re.compile(r"(?i)(?<![a-z])(per|time|latency|duration)$")
-_LONGEST_NAME = 300
-RATES = {"samples/s": "throughput", "tokens/s": "token_throughput"}
-
-
-def plain(name: str) -> str:
-    """ "Commit SHA" and "commitSha" are commit_sha."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
 
 
 def usual_names_among(names: Iterable[str]) -> int:
@@ -138,78 +106,7 @@ def varies_in_repeats(name: str) -> bool:
 
 
 def is_no_measure(name: str) -> bool:
-    is_timed = names_kind_of(name, "s") or names_kind_of(name, "B")
-    return counts_steps(name) or (bool(_NO_MEASURE.search(plain(name))) and not is_timed)
-
-
-def names_kind_of(name: str, unit: str) -> bool:
-    """Whether the name is that of a time, a size or a rate, whichever the unit is."""
-    words = _WORDS.get(unit_of(unit).base, _WORDS["rate"])
-    return bool(words.search(plain(name))) and not _TIME_LEFT.search(plain(name))
-
-
-def may_have(name: str, unit: str) -> bool:
-    """A letter or two in a name or a cell often mean something else: boxes, small, billions."""
-    if _TIME_LEFT.search(plain(name)):
-        return False
-    if unit.lower() not in ("b", "s", "h", "min", "mb", "us") or names_kind_of(name, unit):
-        return True
-    return unit.lower() != "b" and not _NO_MEASURE.search(plain(name))
-
-
-def split_unit(name: str) -> tuple[str, str | None]:
-    """ "latency (ms)", "latency_ms" and "images_per_sec" say their unit. Returns the rest too."""
-    stem, unit = _split_unit(name)
-    return (stem, unit) if unit and may_have(stem, unit) else (name, None)
-
-
-def _split_unit(name: str) -> tuple[str, str | None]:
-    if len(name) > _LONGEST_NAME:
-        return name, None
-    if (found := _IN_BRACKETS.fullmatch(name)) and (unit_of(found[2]).better or found[2] == "%"):
-        return found[1], found[2]
-    if (found := _RATE.fullmatch(name)) and unit_of(found[2]).base.split("/")[1:2] == ["s"]:
-        # In time/s or train/seconds, nothing is counted.
-        is_rate = not found[4] or _is_counted(found[3])
-        return (found[1] or "", found[2]) if is_rate else (name, None)
-    if found := _SUFFIX.fullmatch(name):
-        stem, unit = found[1] or "", found[2] or found[4]
-        # In a name, mb_s is a rate; and the case of Mb or Gbps tells nothing.
-        if unit.lower() in ("s", "sec") and (rate := _SUFFIX.fullmatch(stem.replace("/", "_"))):
-            top = rate[2] or rate[4]
-            if _BEFORE_A_TIME.search(rate[1] or ""):
-                return stem, unit
-            if unit_of(f"{top}/s").base in ("B/s", *RATES):
-                return rate[1] or "", f"{top}/s"
-            # steps_s and requests_sec may be a rate, or the time that they took.
-            if top.lower() == "per" or _is_counted(top):
-                return name, None
-        is_unit = unit.lower() not in _NOT_AS_SUFFIX and not unit.lower().endswith("bps")
-        if is_unit and unit_of(unit).better and (stem or len(unit) > 1):
-            return stem, unit
-    return name, None
-
-
-def _is_counted(word: str) -> bool:
-    """Whether the word names something countable, as in requests per second."""
-    is_known = unit_of(f"{word}/s").base in ("B/s", "FLOP/s", "it/s", "ops/s", "steps/s", *RATES)
-    return is_known or bool(re.fullmatch(r"(?i)req|.+[^s]s", word))
-
-
-def metric_named(name: str, unit: str) -> str:
-    """A built-in metric's name, where the name and the unit match one."""
-    stem, spelt = split_unit(name)
-    base = unit_of(unit).base
-    bare = plain(stem).removeprefix("training").removeprefix("train").lstrip("_")
-    if bare in ("", "value") and base in RATES:
-        return RATES[base]
-    if bare in ("", "value") and base == "s":
-        return "time"
-    if bare in METRICS and (METRICS[bare].unit == base or base in RATES):
-        return bare
-    # A rate keeps the unit in its name. A time drops it, since it is converted to seconds.
-    is_rate = spelt and "s" in base.split("/")[1:] and not _IN_BRACKETS.fullmatch(name)
-    return name.lower() if is_rate or not stem else stem.lower()
+    return counts_steps(name) or is_score_or_setting(name)
 
 
 def option_for(given: Mapping[str, str], *names: str) -> str | None:

@@ -21,8 +21,8 @@ from pacekeeper.collectors.importers.result_columns import (
     groups,
     members,
 )
-from pacekeeper.collectors.importers.tables.columns import RATES, plain
 from pacekeeper.collectors.importers.tables.grid import Grid
+from pacekeeper.collectors.importers.tables.units import RATES, plain
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Measurement, Result
 

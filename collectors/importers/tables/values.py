@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pacekeeper.collectors.importers.quantities import Meaning, metric_in_base_unit, unit_of
 from pacekeeper.collectors.importers.reading import EVERY, NoTimings, Options, Remarks
 from pacekeeper.collectors.importers.result_columns import Coded, Integers, zipped
-from pacekeeper.collectors.importers.tables import columns
-from pacekeeper.collectors.importers.tables.columns import Roles, listed, option_for, split_unit
+from pacekeeper.collectors.importers.tables import columns, units
+from pacekeeper.collectors.importers.tables.columns import Roles, listed, option_for
 from pacekeeper.collectors.importers.tables.grid import Grid
 from pacekeeper.collectors.importers.tables.numbers import number_parts, numbers_in
 from pacekeeper.errors import PacekeeperError
@@ -99,7 +99,7 @@ def _given_any_unit(
     if not (unit := options.units.get(EVERY)) or ("value" in roles and "metric" not in roles):
         return set(roles.get("value", ()))
     names = texts["metric"].values if "metric" in roles else _numeric(grid, roles)
-    fitting = {name for name in names if columns.names_kind_of(name, unit)}
+    fitting = {name for name in names if units.names_kind_of(name, unit)}
     steps = set(filter(columns.counts_steps, grid.columns))
     # A column `step` with fractions holds the time of one.
     timed = {n for n in steps if _FRACTION.search(" ".join(grid.columns[n].values[:200]))}
@@ -154,7 +154,7 @@ class _Reader:
         whys = {}
         for lack, unclear in self._unclear.items():
             # The advice names the first: `time` before `data_time`, and that before the rest.
-            times = sorted((name for name in unclear if columns.names_kind_of(name, "s")), key=len)
+            times = sorted((name for name in unclear if units.names_kind_of(name, "s")), key=len)
             if names := list(dict.fromkeys([*times, *unclear])):
                 whys[_ADVICE[lack].format(names=listed(names), first=_typed(names[0]))] = len(names)
         if whys and refuse:
@@ -175,13 +175,13 @@ class _Reader:
         self, column: str, among_several: bool, metric: str, unit: str, better: str, own_unit: str
     ) -> Meaning | None:
         options, shown = self._options, metric or column
-        stem, in_header = split_unit(column)
+        stem, in_header = units.split_unit(column)
         names = (metric, column, stem) if metric else (column, stem)
         unit = (
             option_for(options.units, *names)
-            or (own_unit if columns.may_have(shown, own_unit) else "")
+            or (own_unit if units.may_have(shown, own_unit) else "")
             or unit
-            or split_unit(metric)[1]
+            or units.split_unit(metric)[1]
             or in_header
             or (options.units.get(EVERY, "") if shown in self._given_any_unit else "")
         )
@@ -189,9 +189,9 @@ class _Reader:
         direction = cast(Better, said) if said in ("higher", "lower") else None
         if not direction and not unit_of(unit).better and shown not in METRICS:
             direction = options.directions.get(EVERY)
-        name = columns.metric_named(shown, unit)
+        name = units.metric_named(shown, unit)
         if metric and among_several:
-            name = f"{name} {columns.metric_named(column, unit)}"
+            name = f"{name} {units.metric_named(column, unit)}"
         elif metric and name not in METRICS and not _loses_its_unit(metric):
             name = metric
         lacks_unit = not unit and (METRICS[name].unit if name in METRICS else not direction)
@@ -207,7 +207,7 @@ class _Reader:
 
 def _loses_its_unit(metric: str) -> bool:
     """Whether the unit is cut from the name: from "load (ms)", but not from "rate (ops/s)"."""
-    unit = split_unit(metric)[1]
+    unit = units.split_unit(metric)[1]
     return bool(unit and not ("/" in unit and metric.endswith(f"({unit_of(unit).base})")))
 
 
