@@ -36,6 +36,7 @@ _VARIES_IN_REPEATS = re.compile(
 )
 _STEP_COLUMN = re.compile(
     r"(trainer_|train_)?(global_)?(step|iter|iteration|epoch|update)(_num|_idx)?|it|batch_idx"
+    r"|training_iteration"
 )
 # Spreads, a data frame's index, and what Weights & Biases adds.
 _SPREAD_OR_INDEX = re.compile(
@@ -92,7 +93,7 @@ def counts_steps(name: str) -> bool:
 
 
 def is_spread_or_index(name: str) -> bool:
-    """Its numbers are read as values only if --value-column names it."""
+    """Its numbers are read as values only if --value-column or --unit names it."""
     return bool(_SPREAD_OR_INDEX.search(name))
 
 

@@ -11,6 +11,7 @@ from pacekeeper.collectors.importers.result_columns import Coded, coded, constan
 from pacekeeper.collectors.importers.tables.grid import Grid
 
 _CELL = re.compile(r"([-+]?[.,]?\d(?:[\d.,]|[' ](?=\d{3}))*)([eE][-+]?\d+)?\s*(.*)")
+_DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _UNIT = re.compile(r"%|[^\W\d]+(/[^\W\d]+)?|")
 # The minus sign, full-width signs, and typographic separators of thousands.
 _ASCII_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c\u2019\xa0\u202f", "--.,'  ")
@@ -36,6 +37,12 @@ def numbers_in(
         except ValueError:
             pass
     parts = [number_parts(text) for text in column.values]
+    if not any(parts):
+        # A duration such as 01:35 is not read, since it could be in hours or in minutes.
+        found = map(_DURATION.fullmatch, column.values)
+        fields = [each.groups("0") if each else ["nan"] * 4 for each in found]
+        seconds = np.array(fields, float) @ (86_400, 3600, 60, 1)
+        return seconds[column.codes], constant("s", len(column.codes))
     mark = decimal or _mark_of(grid, name)
     values = np.full(len(parts), math.nan)
     for place, each in enumerate(parts):

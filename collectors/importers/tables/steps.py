@@ -11,7 +11,7 @@ import numpy as np
 
 from pacekeeper.collectors.importers.logs.rows import Column, before
 from pacekeeper.collectors.importers.logs.summary import Timed, measurement_of, median_of
-from pacekeeper.collectors.importers.reading import Options, ParsedRun, Remarks
+from pacekeeper.collectors.importers.reading import NoTimings, Options, ParsedRun, Remarks
 from pacekeeper.collectors.importers.result_columns import (
     EPOCH,
     MICROSECOND,
@@ -21,8 +21,9 @@ from pacekeeper.collectors.importers.result_columns import (
     groups,
     members,
 )
+from pacekeeper.collectors.importers.tables.columns import listed, option_for
 from pacekeeper.collectors.importers.tables.grid import Grid
-from pacekeeper.collectors.importers.tables.units import RATES, plain
+from pacekeeper.collectors.importers.tables.units import RATES, names_kind_of, plain
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.run import Measurement, Result
 
@@ -32,6 +33,9 @@ _OWN_TIME = re.compile(
 )
 _ANY_TIME = re.compile(r"((train|training|perf)_)?(time|duration|seconds|elapsed(_time)?)")
 _CLOCK = re.compile(r"elapsed|cumul|total|wall|since|run_?time|stamp|clock|relative")
+# GPU hours and hours of audio add up too. The run's own clock is named as a time, or like this.
+_RUN = re.compile(r"(^|_)(t|train|training|run|step|epoch|total|cumul\w*|relative|since_\w+)$")
+_DEVICE = re.compile(r"(^|_)([cgt]pu|core|node|device)s?(_|$)")
 _EVALUATION = re.compile(r"(^|_)(eval|evaluation|val|valid|validation|test)(_|$)")
 # Times of single steps hardly ever rise this often without falling once.
 _RISES_BY_CHANCE = 7
@@ -115,30 +119,41 @@ def runs_in(
 def _measurement(
     logged: Sequence[tuple[Result, Column, Column]], noun: str, options: Options, remarks: Remarks
 ) -> Measurement:
-    # What may give the step time, the best first: its own name, a clock, a plain "time", a rate.
+    # What may give the step time, the best first: its own name, the run's clock, another clock,
+    # a plain "time", a rate.
     times: dict[int, list[tuple[str, Timed]]] = defaultdict(list)
-    results = []
+    results, unsure = [], []
     for series, step, values in logged:
         name, joined = plain(series.metric), np.arange(len(step)) > 0
         first, never = ~(step > before(step)), np.zeros(len(step), bool)
         if series.unit == "s" and _is_clock(series.metric, step, values, options):
+            is_wall = (names_kind_of(name, "s") or _RUN.search(name)) and not _DEVICE.search(name)
+            is_chosen = "value" in options.columns or option_for(options.units, name)
+            if not (is_wall or is_chosen or options.cumulative):
+                unsure.append(series.metric)
+                continue
             timed = Timed.by_clock({"step": step, "elapsed": values}, first, joined)
             remarks.note(
                 f"{series.metric} is read as a running clock. --no-cumulative says it is not."
             )
-            times[1].append((series.metric, timed))
+            times[1 if is_wall else 2].append((series.metric, timed))
             continue
         results.append(
             median_of(series.metric, series.unit, values[options.warmup :], series.better)
         )
         is_rate = series.unit in ("steps/s", "it/s")
         if (is_rate or series.unit == "s") and not _EVALUATION.search(name):
-            rank = 3 if is_rate else 0 if _OWN_TIME.search(name) else 2
-            if rank != 2 or _ANY_TIME.fullmatch(name):
+            rank = 4 if is_rate else 0 if _OWN_TIME.search(name) else 3
+            if rank != 3 or _ANY_TIME.fullmatch(name):
                 table = {"step": step, "seconds": 1 / values if is_rate else values}
                 own = "epoch" not in name or noun == "epoch"
                 times[rank] += [(series.metric, Timed(table, first, never, never))] * own
     others = _with_our_names([result for result in results if result])
+    if unsure:
+        why = f"{listed(unsure)} adds up, but may not be the run's clock"
+        if not others and not times:
+            raise NoTimings(f"{why}. Give --cumulative if it is.")
+        remarks.skip("column", why, len(unsure))
     # Of several clocks, the one that runs furthest covers the whole step.
     best = next((times[rank] for rank in sorted(times) if times[rank]), None)
     if not best:
@@ -172,18 +187,24 @@ def _is_clock(metric: str, step: Column, values: Column, options: Options) -> bo
     rises = int((gains > 0).sum())
     if ((gains < 0) & ~set_back).any() or rises < max(1, 3 * set_back.sum()):
         return False
-    if options.cumulative is not None or _OWN_TIME.search(name):
-        return bool(options.cumulative)
+    if options.cumulative is not None or values[0] > _SECONDS_SINCE_1970:
+        return options.cumulative is not False
     gain = gains[~set_back].mean()
     since_step_0 = step[0] * gain / max(1.0, float(np.median(np.diff(step))))
     began_at_0 = values[0] <= 2 * gain or since_step_0 / 2 <= values[0] <= 2 * since_step_0
-    if began_at_0 or values[0] > _SECONDS_SINCE_1970:
-        return True
-    if rises >= _RISES_BY_CHANCE and _CLOCK.search(name):
-        return True
-    if rises >= _RISES_BY_CHANCE or (rises > 1 and values[-1] > 1.2 * values[0]):
+    is_named, has_grown = bool(_CLOCK.search(name)), values.max() > 1.2 * values[0]
+    is_steady = rises >= _RISES_BY_CHANCE
+    if _OWN_TIME.search(name):
+        # A step's own time may creep up too, so more has to speak for a clock.
+        adds_up = began_at_0 and has_grown and 2 * rises > len(gains)
+        is_sure = adds_up and is_named and rises > 1
+        may_be = adds_up or (is_steady and (has_grown or is_named))
+    else:
+        is_sure = began_at_0 or (is_steady and is_named)
+        may_be = is_steady or (rises > 1 and values[-1] > 1.2 * values[0])
+    if may_be and not is_sure:
         raise PacekeeperError(
             f"{metric} rises from row to row. Give --cumulative if it is a running clock, or "
             "--no-cumulative if each row has its own time."
         )
-    return False
+    return bool(is_sure)

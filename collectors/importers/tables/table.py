@@ -78,7 +78,8 @@ def results_in(grid: Grid, options: Options, remarks: Remarks) -> Found:
     unused = [name for name, c in grid.columns.items() if name not in used and any(c.values)]
     has_commit = bool(any(figures.commits.values) or options.commit or options.commit_in_path)
     _note_columns(figures, roles, values, unused, remarks)
-    names = roles.get("step") or ([] if steps.is_dated_history(figures) else unused)
+    is_history = steps.is_dated_history(figures)
+    names = roles.get("step") or ([] if is_history else unused)
     counters = [
         steps.counter_in(grid, n, figures, rows)
         for n in names
@@ -92,7 +93,8 @@ def results_in(grid: Grid, options: Options, remarks: Remarks) -> Found:
             _check_repeats(grid, figures, rows, labels, has_commit=True)
             return list(steps.runs_in(figures, counter, options, remarks))
     _check_repeats(grid, figures, rows, unused, has_commit)
-    if has_commit and len(figures.commits.values) == 1 and "metric" not in roles:
+    may_be_one_run = len(figures.commits.values) == 1 and (has_commit or not is_history)
+    if may_be_one_run and "metric" not in roles:
         # Beside a loss, the rows are hardly a benchmark's repeats.
         is_training = options.cumulative or any(map(is_no_measure, unused))
         steps.refuse_clock(figures, bool(is_training), options)

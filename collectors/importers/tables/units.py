@@ -11,11 +11,13 @@ _RATE = re.compile(
     r"(?i)(?:(.*?)[_ ./])??(([^_ ./]+)(?:[_ ]per[_ ]|(/))"
     r"(?:m?s|secs?|seconds?|min|minute|h|hr|hour)(?:(?:[_ ]per[_ ]|/)(?:gpu|device|node|rank))?)"
 )
+# Unlike a loss or a reward, these are no part of a step: in ssim_ms, ms means multi-scale.
+_SCORE = r"accuracy|recall|m_?ap|f1|auc|m?_?io_?u|dice|psnr|ssim|bleu|rouge|wer|ppl|perplexity"
 # Scores, settings and counts, as in recall(B), mAP_s and GPU(s); and the time that is still left.
 _NO_MEASURE = re.compile(
-    r"(^|_)(loss(es)?|acc|accuracy|precision|recall|m?_?a[pr]|f1|auc|m?_?io_?u|dice|psnr|ssim|bleu"
-    r"|rouge|wer|err|error|score|reward|return|ppl|perplexity|kl|top_?\d|lr|learning_rate"
-    r"|grad_norm|metrics|seed|eta|remaining)\d*(_|$)|^(num_)?(gpu|node|worker|layer)s?$"
+    rf"(^|_)({_SCORE}|loss(es)?|acc|precision|m?_?a[pr]|err|error|score|reward|return|kl|top_?\d|lr"
+    r"|learning_rate|grad_norm|metrics|seed|eta|remaining)\d*(_|$)"
+    r"|^(num_)?(gpu|node|worker|layer)s?$"
 )
 _TIME_LEFT = re.compile(r"(^|_)(eta|remaining)(_|$)")
 # Words that show what a column holds, by its base unit.
@@ -30,6 +32,7 @@ _NOT_AS_SUFFIX = ("min", "h", "b", "ps", "bit", "bits", "flops", "gflops", "mflo
 # What follows these is what a time is for, as in time_per_sample_s.
 _BEFORE_A_TIME = re.compile(r"(?i)(?<![a-z])(per|time|latency|duration)$")
 _LONGEST_NAME = 300
+_MOST_BILLIONS = 10_000
 RATES = {"samples/s": "throughput", "tokens/s": "token_throughput"}
 
 
@@ -58,9 +61,17 @@ def may_have(name: str, unit: str) -> bool:
     return unit.lower() != "b" and not _NO_MEASURE.search(plain(name))
 
 
+def may_be_billions(name: str, unit: str, largest: float) -> bool:
+    """A size of 7 B is a model's number of parameters, unless the name says more than "size"."""
+    is_memory = names_kind_of(plain(name).replace("size", ""), "B")
+    return unit.lower() == "b" and largest < _MOST_BILLIONS and not is_memory
+
+
 def split_unit(name: str) -> tuple[str, str | None]:
     """ "latency (ms)", "latency_ms" and "images_per_sec" say their unit. Returns the rest too."""
     stem, unit = _split_unit(name)
+    if unit and len(unit) < 3 and re.search(rf"(^|_)({_SCORE})\d*$", plain(stem)):
+        return name, None
     return (stem, unit) if unit and may_have(stem, unit) else (name, None)
 
 
@@ -72,6 +83,9 @@ def _split_unit(name: str) -> tuple[str, str | None]:
     if (found := _RATE.fullmatch(name)) and unit_of(found[2]).base.split("/")[1:2] == ["s"]:
         # In time/s or train/seconds, nothing is counted.
         is_rate = not found[4] or _is_counted(found[3])
+        # rewards/min and num_tokens/min are minimums, and weights/h is a layer.
+        if found[2].lower().endswith(("/min", "/h")) and not names_kind_of(found[1] or "", "it/s"):
+            is_rate = _is_work(found[3]) and not name[: found.start(2)].endswith("_")
         return (found[1] or "", found[2]) if is_rate else (name, None)
     if found := _SUFFIX.fullmatch(name):
         stem, unit = found[1] or "", found[2] or found[4]
@@ -86,6 +100,7 @@ def _split_unit(name: str) -> tuple[str, str | None]:
             if top.lower() == "per" or _is_counted(top):
                 return name, None
         is_unit = unit.lower() not in _NOT_AS_SUFFIX and not unit.lower().endswith("bps")
+        is_unit |= unit == "h" and names_kind_of(stem, unit)
         if is_unit and unit_of(unit).better and (stem or len(unit) > 1):
             return stem, unit
     return name, None
@@ -93,8 +108,12 @@ def _split_unit(name: str) -> tuple[str, str | None]:
 
 def _is_counted(word: str) -> bool:
     """Whether the word names something countable, as in requests per second."""
+    return _is_work(word) or bool(re.fullmatch(r"(?i).+[^s]s", word))
+
+
+def _is_work(word: str) -> bool:
     is_known = unit_of(f"{word}/s").base in ("B/s", "FLOP/s", "it/s", "ops/s", "steps/s", *RATES)
-    return is_known or bool(re.fullmatch(r"(?i)req|.+[^s]s", word))
+    return is_known or word.lower() in ("req", "requests")
 
 
 def metric_named(name: str, unit: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -45,19 +46,24 @@ def values_in(
     grid: Grid, roles: Roles, texts: dict[str, Coded[str]], options: Options, remarks: Remarks
 ) -> Values:
     """`texts` has the cells of the metric, the unit and the direction."""
-    names = roles.get("value") or _numeric(grid, roles)
-    reader = _Reader(grid, texts, options, remarks, _given_any_unit(grid, roles, texts, options))
+    free = [name for name in grid.columns if not any(name in taken for taken in roles.values())]
+    names = roles.get("value") or [n for n in free if _holds_values(grid, n, options)]
+    given_any_unit = _given_any_unit(grid, roles, texts["metric"], names, options)
+    reader = _Reader(grid, texts, options, remarks, given_any_unit)
     if "value" not in roles and ("metric" in roles or "unit" in roles) and len(names) > 1:
         raise PacekeeperError(
             f"Any of {listed(names, 8)} could hold the value. Name it with --value-column."
         )
-    if not names:
-        raise NoTimings("None of its columns holds numbers.")
     parts = {name: reader.column(name, len(names) > 1, "value" in roles) for name in names}
     read = {name: part for name, part in parts.items() if part}
+    if not read and not {"value", "metric"} & {*roles}:
+        # Durations such as 0:01:35, and _runtime, are read only when they are named.
+        times = (n for n in free if n not in names and units.names_kind_of(n, "s"))
+        reader.unclear[_NO_UNIT] |= dict.fromkeys(times)
     reader.report_unclear(refuse=not read, noun="metric" if "metric" in roles else "column")
     if not read:
-        raise NoTimings("None of its rows has a value.")
+        where = listed(names) or "any column"
+        raise NoTimings(f"No row has a number, or a duration such as 0:01:35, under {where}.")
     meanings, codes = list[Meaning](), []
     for name, (_, column, _) in read.items():
         if clash := {m[:2] for m in meanings} & {m[:2] for m in column.values}:
@@ -78,27 +84,21 @@ def values_in(
     )
 
 
-def _numeric(grid: Grid, roles: Roles) -> list[str]:
-    taken = {name for names in roles.values() for name in names}
-
-    def is_numeric(column: Coded[str]) -> bool:
-        cells = [cell for code in column.codes[:200] if (cell := column.values[code])]
-        cells = cells or [cell for cell in column.values[:200] if cell]
-        return 2 * sum(map(bool, map(number_parts, cells))) >= max(1, len(cells))
-
-    free = (
-        name for name in grid.columns if name not in taken and not columns.is_spread_or_index(name)
-    )
-    return [name for name in free if is_numeric(grid.columns[name])]
+def _holds_values(grid: Grid, name: str, options: Options) -> bool:
+    column = grid.columns[name]
+    cells = [cell for code in column.codes[:200] if (cell := column.values[code])]
+    cells = cells or [cell for cell in column.values[:200] if cell]
+    is_numeric = 2 * sum(map(bool, map(number_parts, cells))) >= max(1, len(cells))
+    return name.lower() in options.units or (is_numeric and not columns.is_spread_or_index(name))
 
 
 def _given_any_unit(
-    grid: Grid, roles: Roles, texts: dict[str, Coded[str]], options: Options
+    grid: Grid, roles: Roles, metrics: Coded[str], names: Sequence[str], options: Options
 ) -> set[str]:
     """The columns or metrics for which a `--unit` without a name is meant."""
     if not (unit := options.units.get(EVERY)) or ("value" in roles and "metric" not in roles):
         return set(roles.get("value", ()))
-    names = texts["metric"].values if "metric" in roles else _numeric(grid, roles)
+    names = metrics.values if "metric" in roles else names
     fitting = {name for name in names if units.names_kind_of(name, unit)}
     steps = set(filter(columns.counts_steps, grid.columns))
     # A column `step` with fractions holds the time of one.
@@ -121,7 +121,7 @@ class _Reader:
     ) -> None:
         self._given_any_unit = given_any_unit
         self._grid, self._texts, self._options, self._account = grid, texts, options, remarks
-        self._unclear: dict[str, dict[str, None]] = {lack: {} for lack in _ADVICE}
+        self.unclear: dict[str, dict[str, None]] = {lack: {} for lack in _ADVICE}
 
     def column(
         self, name: str, among_several: bool, is_sure: bool
@@ -132,12 +132,13 @@ class _Reader:
             numbers, own_units = numbers_in(grid, name, self._options.decimal)
         except PacekeeperError:
             # A column that would be left out anyway is no reason to refuse the file.
-            if is_sure or not among_several or self._meaning(name, True, "", "", "", ""):
+            if is_sure or not among_several or self._meaning(name, True, math.inf):
                 raise
             return None
         rows = np.flatnonzero(np.isfinite(numbers))
         labels = zipped(texts["metric"], texts["unit"], texts["better"], own_units).take(rows)
-        meanings = labels.map(lambda each: self._meaning(name, among_several, *each))
+        largest = numbers[rows].max(initial=0)
+        meanings = labels.map(lambda each: self._meaning(name, among_several, largest, each))
         factors = np.array([m.factor if m else math.nan for m in meanings.values])
         with np.errstate(over="ignore"):
             scaled = _scaled(numbers[rows], factors[meanings.codes])
@@ -152,7 +153,7 @@ class _Reader:
 
     def report_unclear(self, refuse: bool, noun: str) -> None:
         whys = {}
-        for lack, unclear in self._unclear.items():
+        for lack, unclear in self.unclear.items():
             # The advice names the first: `time` before `data_time`, and that before the rest.
             times = sorted((name for name in unclear if units.names_kind_of(name, "s")), key=len)
             if names := list(dict.fromkeys([*times, *unclear])):
@@ -172,17 +173,17 @@ class _Reader:
             self._account.skip("cell", f"no number under {name}", count, line)
 
     def _meaning(
-        self, column: str, among_several: bool, metric: str, unit: str, better: str, own_unit: str
+        self, column: str, among_several: bool, largest: float, cells: Sequence[str] = ("",) * 4
     ) -> Meaning | None:
+        metric, unit, better, own_unit = cells
         options, shown = self._options, metric or column
         stem, in_header = units.split_unit(column)
         names = (metric, column, stem) if metric else (column, stem)
+        own_unit = own_unit if units.may_have(shown, own_unit) else ""
+        written = own_unit or unit or units.split_unit(metric)[1] or in_header or ""
         unit = (
             option_for(options.units, *names)
-            or (own_unit if units.may_have(shown, own_unit) else "")
-            or unit
-            or units.split_unit(metric)[1]
-            or in_header
+            or (written if unit or not units.may_be_billions(shown, written, largest) else "")
             or (options.units.get(EVERY, "") if shown in self._given_any_unit else "")
         )
         said = option_for(options.directions, *names) or better.lower()
@@ -201,7 +202,7 @@ class _Reader:
         except PacekeeperError:
             pass
         lack = _NO_MEASURE if columns.is_no_measure(shown) else _NO_UNIT
-        self._unclear[lack if lacks_unit else _NO_DIRECTION][shown] = None
+        self.unclear[lack if lacks_unit else _NO_DIRECTION][shown] = None
         return None
 
 

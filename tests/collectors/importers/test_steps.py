@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+from datetime import timedelta
 
 import pytest
 from tensorboard.compat.proto.event_pb2 import Event
@@ -65,6 +66,10 @@ def test_json_lines_of_steps_are_one_run_whatever_else_they_log(desk, options):
         (steps("time_s", [n // 4 for n in range(1, 40)]), 0.25),
         (steps("time_ms", [100, 101, 102]), 0.101),
         (steps("train/step_time (ms)", range(100, 111)), 0.105),
+        (steps("total_step_time_s", [n / 2 for n in range(1, 41)]), 0.5),
+        (steps("total_step_time_s", [0.5, 0.51, 0.52]), 0.51),
+        (steps("step_time_s", [1.7e9 + 2 * n for n in range(4)]), 2),
+        (steps("train_s", [5, 10, 15, 20]), 5),
         (steps("it/s", [4, 4, 4]), 0.25),
         ('step,time_s\n500/2000,5\n"1,000",10\n"1,500",15\n', 0.01),
         (",epoch,step,step_time_ms\n0,0,49,500\n1,0,99,120\n2,1,149,122\n", 0.121),
@@ -90,6 +95,78 @@ def test_clock_without_a_known_step_column_is_not_taken_for_repeats(desk):
     assert "running clock" in desk.take("time_s,loss\n181,3\n298,2\n411,1\n", *options, status=2)
     desk.take(table, *options, "--step-column", "round")
     assert stored(desk) == {"step_time": 3}
+
+
+def test_clock_that_is_named_after_epochs_gives_one_epochs_time(desk):
+    desk.take("epoch,cumulative_epoch_time_s\n1,60\n2,120\n3,180\n")
+    assert stored(desk) == {"epoch_time": 60}
+
+
+@pytest.mark.parametrize("times", [range(2, 8, 2), range(50, 90, 2)])
+def test_step_times_that_add_up_are_asked_about(desk, times):
+    assert "--cumulative" in desk.take(steps("step_time_s", times), status=2)
+    desk.take(steps("step_time_s", times), "--cumulative")
+    assert stored(desk) == {"step_time": 2}
+
+
+def ray_results(counter):
+    rows = (
+        {counter: n, "loss": 1 / n, "time_total_s": 2.0 * n, "timestamp": 1_700_000_000 + 2 * n}
+        for n in range(1, 6)
+    )
+    return "\n".join(map(json.dumps, rows))
+
+
+def test_ray_tunes_results_are_one_run(desk):
+    desk.take(ray_results("training_iteration"), name="result.json")
+    assert stored(desk) == {"step_time": 2}
+
+
+def test_dated_rows_of_a_clock_are_not_taken_for_a_history(desk):
+    assert "--step-column" in desk.take(ray_results("round"), name="result.json", status=2)
+    desk.take(ray_results("round"), "--step-column", "round", name="result.json")
+    assert stored(desk) == {"step_time": 2}
+
+
+@pytest.mark.parametrize("options", [(), ("--cumulative",)])
+def test_step_time_comes_from_the_runs_clock_and_not_from_gpu_hours(desk, options):
+    rows = "".join(f"{100 * n},{n / 10},{8 * n / 10}\n" for n in range(1, 6))
+    desk.take(f"step,elapsed_h,gpu_hours\n{rows}", *options)
+    assert stored(desk) == {"step_time": pytest.approx(3.6)}
+
+
+@pytest.mark.parametrize("name", ["total_gpu_seconds", "audio_seconds"])
+def test_sum_of_other_time_is_a_clock_only_when_an_option_says_so(desk, name):
+    assert "--cumulative" in desk.take(steps(name, [8, 16, 24]), status=2)
+    desk.take(steps(name, [8, 16, 24]), "--cumulative")
+    assert stored(desk) == {"step_time": 8}
+
+
+@pytest.mark.parametrize("by_value_column", [False, True])
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("_runtime", [95, 190, 285]),
+        ("elapsed", ["0:01:35", "0:03:10", "0:04:45.0"]),
+        ("elapsed", [f'"{timedelta(seconds=95 * n)}"' for n in range(905, 915)]),
+    ],
+)
+def test_clock_that_is_read_only_by_name_is_named_in_the_refusal(
+    desk, name, cells, by_value_column
+):
+    table = steps(name, cells)
+    assert f"--unit {name}=UNIT" in desk.take(table, status=2)
+    options = (
+        ("--value-column", name, "--unit", "s") if by_value_column else ("--unit", f"{name}=s")
+    )
+    desk.take(table, *options)
+    assert stored(desk) == {"step_time": 95}
+
+
+def test_minimums_in_event_files_are_no_rates(desk):
+    events(desk.folder / "run", {"rewards/min": 0.5, "completions/min": 20, "step_time_ms": 250})
+    desk.run("import", "run")
+    assert stored(desk) == {"step_time": 0.25}
 
 
 def test_unit_for_all_goes_to_benchmarks_and_not_to_scores(desk):

@@ -238,6 +238,8 @@ def test_cell_without_a_number_is_skipped_with_its_line(read):
         ("commit,dtype,time_ms\na,fp16,1.5\na,fp32,2.5\n", "differ in dtype"),
         ("name,time_ms\ngpt,1.5\ngpt,2.5\n", "--commit-column"),
         ("commit,time_ms,time (s)\na,1,2\n", "both hold time"),
+        ("commit,size\na,7B\nb,70B\n", "--unit size=UNIT"),
+        ("commit,n,value\na,1,01:35\n", "a duration such as 0:01:35, under value"),
         ("step,loss\n1,2.5\n2,2.25\n", "no timings"),
         (LONG.split()[0], "no timings"),
         ("", "no timings"),
@@ -246,6 +248,14 @@ def test_cell_without_a_number_is_skipped_with_its_line(read):
 )
 def test_what_is_ambiguous_or_broken_is_refused_with_the_way_out(read, content, says):
     assert says in read(content).refusal
+
+
+def test_size_in_b_is_bytes_where_it_is_too_large_for_billions_or_an_option_says_so(read):
+    assert [row[3:5] for row in rows(read("commit,size (B)\na,8\nb,65536\n"))] == [
+        (8, "B"),
+        (65536, "B"),
+    ]
+    assert rows(read("commit,size (B)\na,8\n", units={"size (b)": "B"}))[0][3:5] == (8, "B")
 
 
 def test_options_settle_what_is_ambiguous(read):
@@ -319,7 +329,19 @@ def test_any_bytes_give_runs_or_a_clear_refusal(desk):
         ("requests_sec", None),
         ("time/s", None),
         ("std_ms", None),
-        ("size (B)", ("size", 8, "B")),
+        ("size (B)", None),
+        ("peak memory size (B)", ("peak memory size", 8, "B")),
+        ("ssim_ms", None),
+        ("val mIoU (ms)", None),
+        ("loss_ms", ("loss", 0.008, "s")),
+        ("rewards/min", None),
+        ("num_tokens/min", None),
+        ("weights/h", None),
+        ("tokens/min", ("token_throughput", pytest.approx(8 / 60), "tokens/s")),
+        ("requests/min", ("requests/min", pytest.approx(8 / 60), "requests/s")),
+        ("episodes_per_min", ("episodes_per_min", pytest.approx(8 / 60), "episodes/s")),
+        ("elapsed_h", ("elapsed", 8 * 3600, "s")),
+        ("img_h", None),
         ("loss_time_s", ("loss_time", 8, "s")),
         ("metrics/mAP50-95(B)", None),
         ("weights (B)", None),
