@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pacekeeper import __version__
-from pacekeeper.app.render.terminal import progress
+from pacekeeper.app.render.terminal import expendable_stderr, progress
 from pacekeeper.app.services.strays import gather_strays
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.paths import NOTIFY_VARIABLE
@@ -105,6 +105,7 @@ def _run(arguments: list[str]) -> int:
             os.environ[NOTIFY_VARIABLE] = args.notify_urls
 
 
+@expendable_stderr()
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,11 +1,15 @@
 """Write to the terminal. Results go to stdout, progress to stderr."""
 
+import contextlib
+import io
 import json
 import math
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
+from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -21,6 +25,29 @@ def say(text: str = "") -> None:
 
 def progress(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
+
+
+class _Lossy(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            raise
+        except OSError:
+            return len(data)
+
+
+@contextlib.contextmanager
+def expendable_stderr() -> Iterator[None]:
+    """Measuring goes on where stderr is closed, or is a log on a full disk."""
+    if sys.stderr is not sys.__stderr__:
+        yield
+        return
+    raw = _Lossy(sys.stderr.fileno(), "w", closefd=False) if sys.stderr else _Lossy(os.devnull, "w")
+    encoding = sys.stderr and sys.stderr.encoding
+    stream = io.TextIOWrapper(raw, encoding or None, "backslashreplace", line_buffering=True)
+    with contextlib.redirect_stderr(stream):
+        yield
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
