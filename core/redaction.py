@@ -47,17 +47,26 @@ class Redactor:
                 secrets.add(value)
             # Any variable may hold a URL with a password.
             secrets |= _secrets_in(value)
+            if not is_secret_name(name):
+                secrets |= _secrets_in(f"{name}={value}")
         forms = {form for secret in secrets for form in _as_printed(secret)}
         self._secrets = sorted(forms, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
+        """The number of lines stays the same."""
         for secret in self._secrets:
-            text = text.replace(secret, MASK)
+            text = text.replace(secret, _mask_for(secret))
         edges = [0, *(edge for span in secret_spans(text) for edge in span), len(text)]
-        return MASK.join(text[start:end] for start, end in list(pairwise(edges))[::2])
+        pieces = [text[start:end] for start, end in pairwise(edges)]
+        pieces[1::2] = map(_mask_for, pieces[1::2])
+        return "".join(pieces)
 
     def variable(self, name: str, value: str) -> str:
         return MASK if _is_secret_variable(name) else self(value)
+
+
+def _mask_for(secret: str) -> str:
+    return MASK + "\n" * secret.count("\n")
 
 
 def _is_secret_variable(name: str) -> bool:
@@ -110,13 +119,14 @@ def _as_printed(secret: str) -> set[str]:
 
 
 # Python source has secrets only in strings and comments: not in `key=lambda` or `token = ids[0]`.
-_TEXT = re.compile(r"""((?:\b[rbfu]{1,2})?(?:"[^"]*"?|'[^']*'?)|#.*)""")
+_STRING = "|".join(rf"{q * 3}(?s:.*?)(?:{q * 3}|\Z)|{q}[^{q}\n]*{q}?" for q in "\"'")
+_TEXT = re.compile(rf"((?:\b[rbfu]{{1,2}})?(?:{_STRING})|#.*)")
 _BEFORE_CODE = re.compile(r"(?=[=:](?!\s*[(\[]?\s*$))")
 
 
-def redact_source(file: str, line: str, redact: Callable[[str], str]) -> str:
+def redact_source(file: str, text: str, redact: Callable[[str], str]) -> str:
     if not file.endswith(".py"):
-        return redact(line)
-    pieces = _TEXT.split(line)
+        return redact(text)
+    pieces = _TEXT.split(text)
     pieces[::2] = [_BEFORE_CODE.sub(WEDGE, code) for code in pieces[::2]]
     return redact("".join(pieces)).replace(WEDGE, "")

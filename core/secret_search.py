@@ -21,12 +21,22 @@ _SECRET_NAME = re.compile(
     r"|pass ?(?:word|wd|phrase|code)s?|secrets?|credentials?|access key id"
     rf"|(?:{_OWNERS}) ?(?:key|token)s?)"
     r"(?: (?:value|str|string|b|base|hex|json|prod|dev|old|new))?$"
+    r"|(?:password|passwd|api ?key) (?!file|path|dir|env|var|stdin|name)\w+$"
 )
+# Such a word in another place, as in HF_TOKEN_READ or --cometkey, may also be that of
+# --token-mixer or --monkey. Then the value must look like a key.
+_DOUBTFUL_NAME = re.compile(r"(?:token|key|pass|secret|credentials?|auth)\b")
+_KEY_LIKE = (
+    r"(?=[\w+=-]{0,60}?(?=[A-Za-z]{0,60}\d)(?=\d{0,60}[A-Za-z])[^\W_]{10})[\w+=-]++(?![./]\w)"
+)
+# It may be --comet-key or --model-key.
+_KEY_OF_ANYTHING = re.compile(rf".*\b(?!(?:{_OWNERS}) )\w+ key")
+_SHORTEST_KEY = 20
 # Names that end in such a word, but are model or data options and not secrets.
 _HARMLESS = re.compile(
     r"\b(?:(?:pad|eos|bos|unk|sep|cls|mask|start|end|stop|per|next|first|last) token"
     r"|(?:text|label|input|output|image|data|target|metric|sort|group|cache|monitor|dispatch) key"
-    r"|(?:forward|backward|single|second|two) pass)$"
+    r"|(?:forward|backward|single|second|two) pass|key error)$"
 )
 _NAME = re.compile(
     r"(?<![\w.-])(?=[\w.-]{0,80}?"
@@ -42,7 +52,10 @@ _BARE = (
     r"""(?:["'](?=\w)|[^\s"'&;,])"""
     rf"""(?:'"'"'|\\.|=(?!["'], ["'-]){_LITERAL}+|[^\s"'&;]|["'](?=\w))*"""
 )
-_BRACKETS = rf"[(\[](?:{_LITERAL}|[^()\[\]\n]){{0,200}}+"
+# Up to the closing bracket, or else to the end of the line, as in a traceback.
+_BRACKETS = (
+    rf"[(\[](?:(?:{_LITERAL}|[^()\[\]]){{0,200}}+[)\]]|(?:{_LITERAL}|[^()\[\]\n]){{0,200}}+)"
+)
 _VALUE = rf"(?P<value>{_QUOTED}|{_BARE})"
 _AFTER_ANY = rf"""=|(?:\\?["']\]?\s*[:=]|{WEDGE}?: *[\w |]+=) *(?=[rbf]?[(\[]?\\?["'])"""
 _AFTER_PLAIN_WORD = re.compile(rf"(?:{_AFTER_ANY}){_VALUE}")
@@ -54,6 +67,8 @@ _AFTER_OPTION = re.compile(
     rf"""(?:{_AFTER_ANY}|(?:\s|\\\n)+(?![-\s])|["'], *(?=["'][^-])"""
     rf"""|["'],[^()\n]*?default=(?=["'])){_VALUE}"""
 )
+# As in tables of settings, and in lists of names and values: `--opts WANDB.API_KEY X`.
+_KEY_AFTER_NAME = re.compile(rf"""(?::\n)?[ \t.:=|│"']{{1,80}}(?P<value>{_KEY_LIKE})""")
 _FURTHER_VALUE = re.compile(rf"""(?: +(?![-|<>])|, *(?=["'][^-])){_VALUE}""")
 _ARGUMENTS = re.compile(_BRACKETS)
 
@@ -63,7 +78,8 @@ _BASE64 = r"[A-Za-z0-9+/]"
 _FORMS = [
     re.compile(pattern)
     for pattern in (
-        rf"(?i)(?:\bbearer|\bwandb login|\blogin \S+ password|\bsshpass -p)\s+{_VALUE}",
+        rf"(?i)(?:\bbearer|\blogin \S+ password|\bsshpass -p)\s+{_VALUE}",
+        rf"\bwandb login(?: +--host +\S+| +--\S+)*+ +{_VALUE}",
         r"""(?i)\bauthorization["']?\]? *[:=] *["']?(?:[a-z]+ )?+(?P<value>[^\s"']{4,})""",
         rf"\baws configure set \S*(?:secret_access_key|session_token) +{_VALUE}",
         rf"""(?i)\bpassword["']?(?::| *=> *)(?P<value>{_LITERAL}|[^\s"',}}]+)""",
@@ -123,6 +139,25 @@ def secret_spans(text: str) -> list[Span]:
 
 def named_values(text: str) -> Iterator[Span]:
     """What follows a secret's name, even if it is only a variable that holds the secret."""
+    return (span for _, span in _names_and_values(text))
+
+
+def doubtful_values(text: str) -> list[str]:
+    """The masked values that may well be settings, as in --model-key resnet50."""
+    return [
+        text[start:end]
+        for name, (start, end) in _names_and_values(text)
+        if _KEY_OF_ANYTHING.fullmatch(_words(name)) or _is_doubtful_name(name)
+        if end - start < _SHORTEST_KEY and not _NO_SECRET.fullmatch(text, start, end)
+    ]
+
+
+def _is_doubtful_name(name: str) -> bool:
+    has_word = _DOUBTFUL_NAME.search(_words(name))
+    return bool(has_word) and not is_secret_name(name) and not is_harmless_name(name)
+
+
+def _names_and_values(text: str) -> Iterator[tuple[str, Span]]:
     covered = 0
     for found in _NAME.finditer(text):
         name, end = found[0], found.end()
@@ -130,19 +165,23 @@ def named_values(text: str) -> Iterator[Span]:
         if covered - end > _LONG_VALUE:
             continue
         if text.startswith("(", end):
-            yield from _literals(text, end) if _TAKES_SECRETS.search(name) else ()
-        elif is_secret_name(name):
+            spans = _literals(text, end) if _TAKES_SECRETS.search(name) else []
+            yield from ((name, span) for span in spans)
+        elif is_secret_name(name) or _is_doubtful_name(name):
             for start, covered in _values_after(name, text, end):
-                yield start, covered
+                yield name, (start, covered)
 
 
 def _values_after(name: str, text: str, end: int) -> Iterator[Span]:
-    if name.startswith("-"):
+    if not is_secret_name(name):
+        found = _KEY_AFTER_NAME.match(text, end)
+    elif name.startswith("-"):
         found = _AFTER_OPTION.match(text, end)
     elif name.lower() in ("key", "pass", "pwd"):  # "Missing key: weight" holds no secret.
         found = _AFTER_PLAIN_WORD.match(text, end)
     else:
         found = _AFTER_NAME.match(text, end) or _AFTER_VARIABLE.match(text, end)
+        found = found or _KEY_AFTER_NAME.match(text, end)
     while found and name != "PWD":
         yield from _literals(text, found.start("value")) or [found.span("value")]
         takes_several = name.startswith("-") and _words(name).endswith(("keys", "tokens"))

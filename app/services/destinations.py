@@ -1,10 +1,10 @@
 """Send a message through Apprise. A URL is a secret, so nothing here repeats any part of one."""
 
-import hashlib
 import re
 from dataclasses import dataclass, field
 
 from pacekeeper.app.render.alerts import Message
+from pacekeeper.digest import secret_digest
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.paths import NOTIFY_VARIABLE
 
@@ -65,12 +65,6 @@ def destinations_in(text: str) -> list[Destination]:
     urls = _BETWEEN_URLS.split(text.strip(", \t\r\n"))
     numbers = {url: number for number, url in enumerate(urls, 1)}
     return [
-        Destination(f"URL {number} of {NOTIFY_VARIABLE}", _key(url), url)
+        Destination(f"URL {number} of {NOTIFY_VARIABLE}", secret_digest(url), url)
         for url, number in numbers.items()
     ]
-
-
-def _key(url: str) -> str:
-    """Slow and short, so that the journal is no help in guessing a password."""
-    data = url.encode(errors="replace")
-    return hashlib.scrypt(data, salt=b"pacekeeper", n=2**13, r=8, p=1, dklen=3).hex()

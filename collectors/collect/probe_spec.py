@@ -10,10 +10,11 @@ from typing import Literal
 from pacekeeper.collectors.launch import shell
 from pacekeeper.collectors.probes import STANDARD
 from pacekeeper.config import FILE_NAME, Config, ProbeConfig
-from pacekeeper.digest import digest
+from pacekeeper.digest import digest, secret_digest
 from pacekeeper.errors import PacekeeperError
 from pacekeeper.redaction import Redactor
 from pacekeeper.run import Options
+from pacekeeper.secret_search import doubtful_values
 from pacekeeper.storage.git.repository import Repository
 
 DEFAULT_STEPS = 50
@@ -66,10 +67,10 @@ class Probe:
         # Secrets are masked first: a new token must not start a new series, or leak by its hash.
         # The steps count too, since more of them may reach a stall that fewer do not.
         setup = (config.setup or "", config.environment.build if config.environment else "")
-        commands = [Redactor({})(text) for text in (command, *setup)]
-        return digest(
-            [shell.words(text) for text in commands], self.folder, self.batch_size, self.steps
-        )
+        commands = [shell.words(Redactor({})(text)) for text in (command, *setup)]
+        # Two models in one series would show as a regression, which is worse than a new series.
+        settings = map(secret_digest, doubtful_values(command))
+        return digest(commands, self.folder, self.batch_size, self.steps, *settings)
 
 
 def name_for(command: str) -> str:

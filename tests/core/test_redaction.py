@@ -53,10 +53,17 @@ BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
         ("redis://:a@b#c@db", "redis://***@db"),
         ("to https://hooks.slack.com/services/T0/B0/abc ok", "to https://hooks.slack.com/*** ok"),
         ("https://discord.com/api/webhooks/1/abc", "https://discord.com/api/webhooks/***"),
-        (f"{BEGIN}\nabc\ndef\n{END}\nok", f"{BEGIN}***{END}\nok"),
-        (f"{BEGIN}\nabc", f"{BEGIN}***"),
+        (f"{BEGIN}\nabc\ndef\n{END}\nok", f"{BEGIN}***\n\n\n{END}\nok"),
+        (f"{BEGIN}\nabc", f"{BEGIN}***\n"),
         (f"{'Xy1/' * 16}\nabc=\n{END}", f"***\n***\n{END}"),
         ("got AIza" + "a" * 35, "got ***"),
+        ("HF_TOKEN_READ=sesame12345 train", "HF_TOKEN_READ=*** train"),
+        ("DB_PASSWORD_TEST=abc train", "DB_PASSWORD_TEST=*** train"),
+        ("train --cometkey sesame12345 --lr 1", "train --cometkey *** --lr 1"),
+        ("train --opts WANDB.API_KEY sesame12345", "train --opts WANDB.API_KEY ***"),
+        ("  wandb_api_key ........ sesame12345", "  wandb_api_key ........ ***"),
+        ("api_key:\n  sesame12345", "api_key:\n  ***"),
+        ("wandb login --relogin --host h abc", "wandb login --relogin --host h ***"),
     ],
 )
 def test_secret_is_masked(text, stored):
@@ -69,6 +76,10 @@ def test_secret_is_masked(text, stored):
         "train --max-tokens 4096 --tokenizer gpt2 --pad-token x --text_key body",
         "train --d-key 64 --max-token 512",
         "Missing key: weight",
+        "train --token-mixer conv3x3 --key_metric top1_accuracy --password-file secrets",
+        "TOKEN_BUDGET=10000000000 train --token_file fineweb100B.bin --token_dir fineweb100B/a",
+        "KeyError: 'resnet50v2x'",
+        'login(\n  File "train.py", line 1',
         "train --keys a b --maxTokens 4096x --sortKey name --num_tokens 100000 --monkey see",
         "KeyError: 'weight' in ['token', 'label'], PWD=/work, tokens: 123456",
         "http://host:8080/a@b git+https://host/a/b@v1 " + "0a" * 32,
@@ -79,6 +90,16 @@ def test_secret_is_masked(text, stored):
 def test_what_only_resembles_a_secret_stays(text):
     environ = {"TOKENIZERS_PARALLELISM": "false", "HF_TOKEN_PATH": "/home/me/token", "MY_KEY": "1"}
     assert Redactor(environ)(text) == text
+
+
+@given(st.lists(st.sampled_from([BEGIN, END, "\n", "token=(", ")", "'", "a\nb1234", "--pwd \\"])))
+def test_masking_keeps_the_number_of_lines(pieces):
+    text = "".join(pieces)
+    assert Redactor({"PASSWORD": "a\nb1234"})(text).count("\n") == text.count("\n")
+
+
+def test_exported_key_is_known_by_the_rule_for_commands():
+    assert Redactor({"MYTOKEN": "sesame12345"})("using sesame12345") == "using ***"
 
 
 def test_known_secret_is_masked_wherever_it_turns_up():

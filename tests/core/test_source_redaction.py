@@ -25,6 +25,13 @@ from pacekeeper.redaction import Redactor, redact_source
         ("a.py", 'token = batch["ids"]', None),
         ("a.py", 'login(token=os.environ["HF_TOKEN"])', None),
         ("a.py", "key = (", None),
+        ("a.py", 'api_key = (\n    "hunter2!"\n)', "api_key = (\n    ***\n)"),
+        (
+            "a.py",
+            'a = """\npassword = hunter2!\n"""\nkey=len',
+            'a = """\npassword = ***\n"""\nkey=len',
+        ),
+        ("a.py", "# it's\ntoken = ids[0]", None),
         ("a.yaml", "token: hunter2!", "token: ***"),
     ],
 )
