@@ -60,6 +60,10 @@ class Proof:
     # It undoes the causes in head. Where secrets had to be masked in it, it may not apply.
     patch: str = ""
     is_masked: bool = False
+    # What cut the search short, if an accident did.
+    stopped: str = ""
+    # Those of the first comparison. A purge of any of them deletes the proof.
+    runs: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         """A store may come from anyone, and what is shown divides by these."""

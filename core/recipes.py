@@ -78,6 +78,8 @@ class Recipe:
     searched: bool = True
     # The least seconds of a budget with room for the untried too, going by the trials that ran.
     needed_budget: int = 0
+    # What cut the search short, if an accident did. There is then no confirmation.
+    stopped: str = ""
 
     @property
     def id(self) -> str:

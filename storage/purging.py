@@ -13,7 +13,7 @@ def files_holding(
 ) -> Iterator[tuple[str, set[str], Entry | None]]:
     """Each file, the runs of these that it holds, and what must be kept of it.
 
-    A comparison counts as holding its runs, since it repeats their variables and commands.
+    A comparison, proof or recipe counts as holding its runs, since it repeats what they ran.
     """
     for name in sorted(journal.names()):
         try:
@@ -21,8 +21,10 @@ def files_holding(
         except UnreadableEntry:
             continue
         in_sheet = set(entry.sheet.run_ids if entry.sheet else ())
-        compared = (key for each in entry.comparisons for key in each.base_runs + each.head_runs)
-        if not (held := {*(run.id for run in entry.runs), *in_sheet, *compared} & {*run_ids}):
+        cited = [key for each in entry.comparisons for key in each.base_runs + each.head_runs]
+        cited += [key for proof in entry.proofs for key in proof.runs]
+        cited += [recipe.run for recipe in entry.recipes]
+        if not (held := {*(run.id for run in entry.runs), *in_sheet, *cited} & {*run_ids}):
             continue
         if in_sheet - held:
             raise PacekeeperError(

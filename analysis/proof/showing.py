@@ -1,9 +1,9 @@
 """Hunks and patches as they may be stored and shown: without secrets."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from pacekeeper.analysis.proof.hunks import Hunk
+from pacekeeper.analysis.proof.hunks import ChangedFile, Hunk
 from pacekeeper.proofs import EditPlace
 from pacekeeper.redaction import redact_source
 
@@ -14,7 +14,8 @@ def place_of(hunk: Hunk, redact: Callable[[str], str]) -> EditPlace:
     file, lines = hunk.file, hunk.span.new
     rows = ((hunk.new.strip() and hunk.new) or hunk.old).decode(errors="replace").split("\n")
     code = [at for at, row in enumerate(rows) if row.strip()[:1] not in ("", "#")] or [0]
-    text = redact_source(file.path, rows[code[0]].strip(), redact)[:_LONGEST_TEXT]
+    first = _masked_rows([file], redact).get(rows[code[0]], rows[code[0]])
+    text = redact_source(file.path, first.strip(), redact)[:_LONGEST_TEXT]
     if hunk.kind != "lines":
         text = "(the whole file)" if hunk.kind == "file" else "(the file's name or mode)"
         return EditPlace(
@@ -31,12 +32,23 @@ def place_of(hunk: Hunk, redact: Callable[[str], str]) -> EditPlace:
     return EditPlace(file.path, start, end, text, "changed" if hunk.old.strip() else "added")
 
 
-def masked_patch(patch: str, redact: Callable[[str], str]) -> str:
+def masked_patch(patch: str, files: Iterable[ChangedFile], redact: Callable[[str], str]) -> str:
     """A binary part is dropped, since no secret can be seen in it."""
     patch = re.sub(r"GIT binary patch\n(.+\n)+\n", "Binary files differ\n", patch)
-    file, masked = "", []
+    file, masked, rows = "", [], _masked_rows(files, redact)
     for line in patch.split("\n"):
         if line.startswith("diff --git "):
             file = line.rstrip('"')
-        masked.append(line[:1] + redact_source(file, line[1:], redact))
+        masked.append(line[:1] + redact_source(file, rows.get(line[1:], line[1:]), redact))
     return "\n".join(masked)
+
+
+def _masked_rows(files: Iterable[ChangedFile], redact: Callable[[str], str]) -> dict[str, str]:
+    """The lines with secrets. Files are masked whole, since a secret may span several lines."""
+    found: dict[str, str] = {}
+    for side in {side for file in files for side in (file.base, file.head) if side}:
+        text = side.data.decode(errors="replace") if side.is_text else ""
+        masked = redact_source(side.path, text, redact)
+        rows = zip(text.split("\n"), masked.split("\n"), strict=True)
+        found |= {row: shown for row, shown in rows if row != shown}
+    return found

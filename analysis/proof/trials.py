@@ -23,7 +23,7 @@ class Broken:
 
 
 class NoMoreTrials(Exception):
-    """The budget is spent."""
+    """The budget is spent, or an accident has ended the measuring."""
 
 
 class Trials(Protocol):

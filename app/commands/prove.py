@@ -62,12 +62,13 @@ def run(args: argparse.Namespace) -> int:
         say(proof_as_text(report, where))
     else:
         say(as_text(report))
-    return 0
+    return 2 if report.proof and report.proof.stopped else 0
 
 
 def _check_target(path: Path) -> None:
     """Before any time is spent. Only an earlier patch is overwritten."""
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    is_writable = os.access(path if path.exists() else path.parent, os.W_OK)
+    if path.is_dir() or not path.parent.is_dir() or not is_writable:
         raise PacekeeperError(f"{path} cannot be written. Name a file in a folder that exists.")
     if path.is_file():
         with path.open("rb") as file:

@@ -44,4 +44,4 @@ def run(args: argparse.Namespace) -> int:
             print_json(tuning_report.as_json(found))
         else:
             say((tuning_report.as_markdown if args.markdown else tuning_report.as_text)(found))
-    return 0
+    return 2 if found and found.recipe.stopped else 0

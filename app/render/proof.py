@@ -55,6 +55,8 @@ def conclusion(proof: Proof) -> str:
         these = "it" if count == 1 else "both" if count == 2 else f"all {count}"
         change = _change(rest, proof.rest_ratio, proof.rest_interval, "base")
         said.append(f"With {these} undone, head is {change}.")
+    if proof.stopped:
+        said.append(f"The search ended early. {proof.stopped.rstrip('.')}.")
     if proof.suspects:
         why = (
             "The budget is spent"
@@ -62,8 +64,9 @@ def conclusion(proof: Proof) -> str:
             else f"Nothing{' more' * bool(count)} could be confirmed"
         )
         first = f", the first {_SHOWN_SUSPECTS}" if proof.suspect_count > _SHOWN_SUSPECTS else ""
-        said.append(f"{why}. Still suspect, {counted(proof.suspect_count, 'edit')}{first}:")
-    elif rest == proof.verdict and rest in ("slower", "faster"):
+        said += [] if proof.stopped else [f"{why}."]
+        said.append(f"Still suspect, {counted(proof.suspect_count, 'edit')}{first}:")
+    elif rest == proof.verdict and rest in ("slower", "faster") and not proof.stopped:
         what = "the rest" if count else "it"
         said.append(f"No edit explains {what}: look at the packages, the settings and the data.")
     elif not count and proof.out_of_time:

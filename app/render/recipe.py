@@ -46,6 +46,8 @@ def gain(trial: Trial) -> str:
 def headline(recipe: Recipe) -> str:
     if recipe.confirmed:
         return f"The recipe makes it {gain(recipe.confirmed)}"
+    if recipe.stopped:
+        return "No recipe: the search ended early, so no gain is confirmed"
     if recipe.confirmation:
         return "No recipe: fresh launches did not confirm what the trials gained"
     if recipe.trials:
@@ -57,7 +59,7 @@ def headline(recipe: Recipe) -> str:
 
 def summary(tuning: Tuning) -> list[str]:
     recipe, found = tuning.recipe, tuning.recipe.confirmation
-    said = []
+    said = [recipe.stopped] if recipe.stopped else []
     if found and tuning.saving:
         said += [f"Confirmed with fresh launches. {needs(found)}", _saving(tuning.saving)]
         said += [ON_TOP] * (len(recipe.steps) > 1)

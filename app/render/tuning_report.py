@@ -107,6 +107,7 @@ def as_json(tuning: Tuning) -> dict[str, Any]:
         "confirmation": recipe.confirmation and _trial(recipe.confirmation),
         "values": recipe.values,
         "untried": recipe.untried,
+        "stopped": recipe.stopped,
         "saved": {name: cost and -cost for name, cost in saved.items()} or None,
     }
 

@@ -95,6 +95,8 @@ class CompareRequest(PairedRequest[Compared]):
             limit = self.budget or self.time_limit
             left = limit and max(0, limit - (time.monotonic() - start)) / (len(to_prove) - done)
             reports[at] = proved(reports[at], setup, ends, left, progress)
+            if (proof := reports[at].proof) and proof.stopped:
+                break
         return Compared(tuple(reports), tuple(failures))
 
 

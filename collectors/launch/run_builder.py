@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pacekeeper.collectors.hardware.detect import as_used
 from pacekeeper.collectors.launch import failures
@@ -16,6 +16,8 @@ from pacekeeper.profile import InnerLine, Line
 from pacekeeper.redaction import Redactor, redact_source
 from pacekeeper.run import Commit, Machine, Measurement, Origin, Run
 from pacekeeper.storage.journal.files import Journal
+
+_Value = TypeVar("_Value")
 
 
 class Cleaner:
@@ -28,6 +30,11 @@ class Cleaner:
     def __call__(self, text: str) -> str:
         # Bytes that are not UTF-8 reach Python as surrogates, which JSON cannot hold.
         return self._masked(text).encode(errors="replace").decode()
+
+    def all_texts(self, value: _Value) -> _Value:
+        """Of a frozen value."""
+        cleaned: _Value = _cleaned(value, self)
+        return cleaned
 
     def measurement(self, found: Measurement) -> Measurement:
         settings = {

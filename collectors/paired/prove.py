@@ -1,7 +1,6 @@
 """Go on from a comparison to the edits that made the difference."""
 
 import dataclasses
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -17,11 +16,11 @@ from pacekeeper.analysis.proof.search import Outcome, find_guilty
 from pacekeeper.analysis.proof.showing import masked_patch, place_of
 from pacekeeper.analysis.proof.undoing import patch_for
 from pacekeeper.collectors.checkout.changed_files import changed_files
-from pacekeeper.collectors.paired.side import PairedSetup
+from pacekeeper.collectors.launch.run_builder import Cleaner
+from pacekeeper.collectors.paired.side import PairedSetup, why_stopped
 from pacekeeper.collectors.paired.trials import Ends, LaunchedTrials, inverse
 from pacekeeper.patch import Patch
 from pacekeeper.proofs import Proof, ProvenCause
-from pacekeeper.redaction import Redactor
 from pacekeeper.units import counted
 
 # Without a budget, a proof may take this many times its first comparison, or these seconds.
@@ -46,10 +45,13 @@ def prove(
     with LaunchedTrials(setup, ends, diff, deadline, tell) as trials:
         change = inverse(found.estimate) if forwards else found.estimate
         outcome = find_guilty(trials, diff.order, change, _noise(ends), found.threshold)
+    if trials.accident and not outcome.guilty:
+        raise trials.accident
     fixes = [one.edits for one in outcome.guilty if not trials.workloads[one.edits]]
-    patch = patch_for(hunk for edits in fixes for hunk in diff.chosen(edits))
-    redact = Redactor(os.environ, ends.head.command or ends.probe.command)
-    masked, rest = masked_patch(patch, redact), inverse(outcome.rest) if forwards else outcome.rest
+    hunks = [hunk for edits in fixes for hunk in diff.chosen(edits)]
+    patch, redact = patch_for(hunks), setup.cleaner(ends.probe, (ends.base, ends.head))
+    masked = masked_patch(patch, (hunk.file for hunk in hunks), redact)
+    rest = inverse(outcome.rest) if forwards else outcome.rest
     suspects = [at for at in outcome.suspects if diff.opened[at]] or outcome.suspects
     proven = _proven(outcome, ends, diff, trials, redact)
     proof = Proof(
@@ -68,17 +70,19 @@ def prove(
         rest_interval=(rest.low, rest.high),
         suspects=tuple(place_of(diff.hunks[at], redact) for at in suspects[:_MOST_SUSPECTS]),
         suspect_count=len(suspects),
-        out_of_time=outcome.out_of_time or time.monotonic() > deadline,
+        out_of_time=(outcome.out_of_time and not trials.accident) or time.monotonic() > deadline,
         trials=trials.count,
         patch=masked,
         is_masked=masked != patch,
+        stopped=redact(why_stopped(trials.accident)) if trials.accident else "",
+        runs=tuple(run.id for run in (*found.base, *found.head)),
     )
     setup.journal.add_proof(proof)
     return proof, patch
 
 
 def _proven(
-    outcome: Outcome, ends: Ends, diff: SplitDiff, trials: LaunchedTrials, redact: Redactor
+    outcome: Outcome, ends: Ends, diff: SplitDiff, trials: LaunchedTrials, redact: Cleaner
 ) -> Iterator[ProvenCause]:
     """Each was measured with the earlier ones undone. As parts of one time, their gains add up."""
     ratio, forwards = ends.found.estimate.ratio, ends.found.verdict == "faster"

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -15,7 +15,8 @@ from pacekeeper.collectors.collect.probe_spec import Probe
 from pacekeeper.collectors.collect.tasks import command_in_checkout, link_advice, run_of
 from pacekeeper.collectors.launch.environment import LaunchContext
 from pacekeeper.collectors.launch.failures import is_machine_fault, quoted_output
-from pacekeeper.collectors.launch.run_builder import add_unless_fault
+from pacekeeper.collectors.launch.run_builder import Cleaner, add_unless_fault
+from pacekeeper.collectors.launch.shell_scripts import with_scripts
 from pacekeeper.collectors.launch.workspace import Workspace
 from pacekeeper.collectors.packages.interpreter import named_interpreter
 from pacekeeper.collectors.packages.layers import Layer, Layers, name_of
@@ -47,6 +48,13 @@ class PairedSetup:
         machines = {run.machine.name for run in runs if machine in run.machine_names}
         return {(name, each) for each in (machine, *machines)}
 
+    def cleaner(self, probe: Probe, variants: Sequence[Variant]) -> Cleaner:
+        """For what a search stores beside its runs. It knows the secrets of all their launches."""
+        folder = self.repository.root / probe.folder
+        tasks = (task_for(variant, probe, self.config, self.repository) for variant in variants)
+        commands = "\n".join(with_scripts(task.command, folder) for task in tasks)
+        return Cleaner(commands, (each for variant in variants for each in variant.env))
+
 
 class SideFailed(PacekeeperError):
     """A side fails even when it runs alone. Its failed run is stored."""
@@ -59,6 +67,16 @@ class SideFailed(PacekeeperError):
         self.run = run
         # Where head ran out of memory: a run in which base, also alone, did not.
         self.base_run: Run | None = None
+
+
+# They end a search early. What it had found by then is still reported.
+ACCIDENTS = (KeyboardInterrupt, PacekeeperError)
+
+
+def why_stopped(accident: BaseException) -> str:
+    if isinstance(accident, SideFailed):
+        return f"A side ran at first and then failed: {accident.failure.message}"
+    return str(accident) or "It was interrupted."
 
 
 class Side(contextlib.ExitStack):

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pacekeeper.analysis.checks.learning import check_learning
@@ -21,7 +21,7 @@ from pacekeeper.collectors.collect.probe_spec import Probe
 from pacekeeper.collectors.paired.compare import USUAL_SECONDS, Effort, TooLittleTime, compare
 from pacekeeper.collectors.paired.pair import Needs
 from pacekeeper.collectors.paired.pairs import Pairs
-from pacekeeper.collectors.paired.side import PairedSetup, Side, SideFailed
+from pacekeeper.collectors.paired.side import ACCIDENTS, PairedSetup, Side, SideFailed
 from pacekeeper.run import Measurement, Workload
 from pacekeeper.units import counted
 
@@ -58,13 +58,15 @@ class LaunchedTrials(contextlib.ExitStack):
         self._head = self.enter_context(self._side(NOTHING))
         self.callback(ends.pairs.end_launches)
         self.count = 0
+        # The search ends after it, as it does when the budget is spent.
+        self.accident: BaseException | None = None
         # What the edits of each comparison did to the work of a step, in words.
         self.workloads: dict[Undone, str] = {}
 
     def pair(self, undone: Undone) -> float | Broken:
-        self._begin(f"Trying {self._describe(undone)}")
         needs = Needs(self._deadline, keep_base=True, head_may_fail=True)
         with (
+            self._trial(f"Trying {self._describe(undone)}"),
             self._side(undone) as trial,
             contextlib.closing(self._ends.pairs.of(self._head, trial, lambda: needs)) as pairs,
         ):
@@ -83,9 +85,12 @@ class LaunchedTrials(contextlib.ExitStack):
         return log_ratio if self._forwards else -log_ratio
 
     def compare(self, fewer: Undone, more: Undone, least: float) -> Estimate | Broken:
-        self._begin(f"Confirming {self._describe(more - fewer)}")
         seconds = max(USUAL_SECONDS, _TO_CONFIRM * self._ends.seconds)
-        with self._side(fewer) as kept, self._side(more) as trial:
+        with (
+            self._trial(f"Confirming {self._describe(more - fewer)}"),
+            self._side(fewer) as kept,
+            self._side(more) as trial,
+        ):
             try:
                 effort = Effort(explain=False, head_may_fail=True)
                 found = self._compare(kept, trial, seconds, effort, math.expm1(least))
@@ -99,9 +104,9 @@ class LaunchedTrials(contextlib.ExitStack):
         return self._unfit(found.head[-1].measurement) or gain
 
     def rest(self, undone: Undone, expected: bool) -> Estimate | None:
-        self._begin(f"Comparing base with {self._describe(undone)}")
         seconds = (_TO_CONFIRM if expected else _FOR_THE_REST) * self._ends.seconds
         with (
+            self._trial(f"Comparing base with {self._describe(undone)}"),
             Side(self._setup, self._ends.probe, self._ends.base) as base,
             self._side(undone) as trial,
             contextlib.suppress(SideFailed),
@@ -120,11 +125,17 @@ class LaunchedTrials(contextlib.ExitStack):
         except TooLittleTime as error:
             raise NoMoreTrials from error
 
-    def _begin(self, what: str) -> None:
-        if time.monotonic() >= self._deadline:
+    @contextlib.contextmanager
+    def _trial(self, what: str) -> Iterator[None]:
+        if self.accident or time.monotonic() >= self._deadline:
             raise NoMoreTrials
         self.count += 1
-        self._tell(what)
+        try:
+            self._tell(what)
+            yield
+        except ACCIDENTS as accident:
+            self.accident = accident
+            raise NoMoreTrials from accident
 
     def _side(self, undone: Undone) -> Side:
         undoing = Undoing(len(undone), rewrites(self._diff.chosen(undone))) if undone else None

@@ -11,7 +11,7 @@ from pacekeeper.analysis.tuning.dropping import CLEARLY_BEHIND, is_hidden
 from pacekeeper.collectors.agent.switches import SWITCHES
 from pacekeeper.collectors.agent.switches.situation import Situation
 from pacekeeper.collectors.paired.pausable_launch import OutOfTime
-from pacekeeper.collectors.paired.side import SideFailed
+from pacekeeper.collectors.paired.side import ACCIDENTS, SideFailed, why_stopped
 from pacekeeper.collectors.tuning.choosing import (
     LeftOut,
     behind_launches,
@@ -60,11 +60,16 @@ def tune(
     )
     if searches:
         search = _Search(trials, original, start, budget)
-        for each in varied:
-            search.try_values(each)
-        search.try_switches(exact)
-        recipe = search.finish(recipe)
-    trials.setup.journal.add_recipe(recipe)
+        try:
+            for each in varied:
+                search.try_values(each)
+            search.try_switches(exact)
+            recipe = search.finish(recipe)
+        except ACCIDENTS as accident:
+            if not (made := search.unconfirmed()):
+                raise
+            recipe = dataclasses.replace(recipe, trials=made, stopped=why_stopped(accident))
+    trials.store(recipe, varied)
     return recipe, run
 
 
@@ -114,22 +119,25 @@ class _Search:
                 now = diagnosed
 
     def finish(self, recipe: Recipe) -> Recipe:
-        made, confirmation = self._made, None
+        made, confirmation = tuple(self._made), None
         if self._best is not self._original:
             confirmation = self._trials.confirm(
                 self._original.setting, self._best.setting, max(0.0, self._left())
             )
             if confirmation.outcome != "faster":
-                made = [dataclasses.replace(trial, kept=False) for trial in made]
+                made = self.unconfirmed()
         each = max(self._longest_kept, _LEAST_LAUNCHES * self._launch)
         lacking = len(self._untried) * each / (1 - _SHARE_TO_CONFIRM)
         return dataclasses.replace(
             recipe,
-            trials=tuple(made),
+            trials=made,
             confirmation=confirmation,
             untried=tuple(self._untried),
             needed_budget=rounded_budget(self._budget + lacking) if lacking else 0,
         )
+
+    def unconfirmed(self) -> tuple[Trial, ...]:
+        return tuple(dataclasses.replace(trial, kept=False) for trial in self._made)
 
     def _try_together(self, switches: Sequence[str], promised: float = 0.0) -> Trial | None:
         compiles = any(kind_of(each).compiles for each in (*self._best.setting.switches, *switches))

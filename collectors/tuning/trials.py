@@ -27,8 +27,8 @@ from pacekeeper.collectors.paired.pairs import Pairs
 from pacekeeper.collectors.paired.side import PairedSetup, Side, SideFailed
 from pacekeeper.collectors.tuning.choosing import kind_of
 from pacekeeper.collectors.tuning.instructions import batch_notes, effect_of, instructions_for
-from pacekeeper.collectors.tuning.varying import filled
-from pacekeeper.recipes import Instruction, Outcome, Trial
+from pacekeeper.collectors.tuning.varying import Varied, filled
+from pacekeeper.recipes import Instruction, Outcome, Recipe, Trial
 from pacekeeper.run import Measurement, Run
 from pacekeeper.units import counted
 
@@ -141,6 +141,13 @@ class Trials:
         effort = Effort(explain=False, precision=_PRECISION_OF_PROMISE)
         return self._compare("recipe", original, tuned, seconds, effort)[0]
 
+    def store(self, recipe: Recipe, varied: Sequence[Varied]) -> None:
+        """Any of the values may be a secret."""
+        values = ((each.name, value) for each in varied for value in each.values)
+        settings = [Setting(), *(Setting(values=(value,)) for value in values)]
+        cleaner = self.setup.cleaner(self._probe, list(map(self._variant, settings)))
+        self.setup.journal.add_recipe(cleaner.all_texts(recipe))
+
     def _try(
         self,
         name: str,
@@ -196,7 +203,9 @@ class Trials:
         return Trial(name, found.verdict, (ratio, low, high), *sides, notes=tuple(notes)), found
 
     def _side(self, setting: Setting) -> Side:
+        return Side(self.setup, self._probe, self._variant(setting))
+
+    def _variant(self, setting: Setting) -> Variant:
         command = self._probe.command_at(self._code.commit.sha, self.setup.repository)
         command = filled(command, dict(setting.values)) if setting.values else ""
-        variant = dataclasses.replace(self._code, command=command, switches=setting.switches)
-        return Side(self.setup, self._probe, variant)
+        return dataclasses.replace(self._code, command=command, switches=setting.switches)

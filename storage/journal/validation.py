@@ -13,6 +13,7 @@ from pacekeeper.storage.journal.files import Entry
 # Git is asked about these, and must not take one for an option.
 _REVISION = re.compile(r"(?!-)[^\s\x00]{1,255}")
 _YEARS = range(2, 9999)
+_BEYOND_LIMITS = f"it holds a figure beyond the limits of {SMALLEST:g} and {LARGEST:g}"
 
 
 def flaw_in(entry: Entry) -> str | None:
@@ -30,6 +31,7 @@ def flaw_in(entry: Entry) -> str | None:
     times += [sighting.seen for sighting in sightings] + [decision.made for decision in decisions]
     times += [each.made for each in entry.forgettings] + [each.made for each in entry.renames]
     times += [dispatch.made for dispatch in entry.dispatches]
+    times += [proof.made for proof in entry.proofs] + [recipe.made for recipe in entry.recipes]
     if order := entry.imported and entry.imported.order:
         names += order.shas
         times.append(order.began)
@@ -58,7 +60,13 @@ def _flaw_in_figures(entry: Entry) -> str | None:
         columns += [timed.seconds for timed in (found.steps, *found.ranks) if timed]
         largest = max(max(max(column), -min(column)) for column in columns if column)
         if largest > LARGEST or any(0 < abs(value) < SMALLEST for value in values):
-            return f"it holds a figure beyond the limits of {SMALLEST:g} and {LARGEST:g}"
+            return _BEYOND_LIMITS
+    # Not their intervals, which can have any width after one or two pairs.
+    trials = [t for each in entry.recipes for t in (*each.trials, each.confirmation) if t]
+    figures: list[object] = [(t.ratio, 1 / t.ratio, t.before, t.after) for t in trials]
+    figures += [(p.ratio, 1 / p.ratio, p.rest_ratio, p.causes) for p in entry.proofs]
+    if any(abs(figure) > LARGEST for figure in _numbers(msgspec.to_builtins(figures))):
+        return _BEYOND_LIMITS
     return None
 
 

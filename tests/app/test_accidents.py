@@ -11,13 +11,17 @@ import pytest
 
 from pacekeeper.app.cli import main
 from pacekeeper.checks import Learning, StartUp
+from pacekeeper.collectors.collect.probe_spec import Probe
 from pacekeeper.collectors.launch.failures import is_machine_fault
+from pacekeeper.config import Config
+from pacekeeper.proofs import Proof
+from pacekeeper.recipes import Recipe, Trial
 from pacekeeper.run import Failure
 from pacekeeper.storage.database import connection
 from pacekeeper.storage.database.connection import Database
 from pacekeeper.storage.journal.files import Entry, Journal
 from pacekeeper.storage.journal.validation import flaw_in
-from projects import PACEKEEPER, Project, made_up_commit, made_up_run, store_line, timed_loop
+from projects import PACEKEEPER, START, Project, made_up_commit, made_up_run, store_line, timed_loop
 
 COUNT = "SELECT count(*) AS runs FROM runs"
 FILLS = "os.system('head -c 9M /dev/zero > filler 2>&-')"
@@ -124,6 +128,23 @@ def test_secret_that_a_shell_script_sets_is_masked_by_value(project):
     assert project.only_run().measurement.failure == failure
 
 
+def test_masked_setting_parts_series_and_a_new_secret_does_not():
+    def definitions(option, *values):
+        return len({Probe("a", "b").definition(f"b {option} {v}", Config()) for v in values})
+
+    assert definitions("--model-key", "resnet50", "vit_large") == 2
+    assert definitions("--token-mixer", "butterworth4", "butterworth8") == 2
+    assert definitions("--comet-key", "a1" * 12, "b2" * 12) == 1
+    assert definitions("--my-api-key", "sesame-one", "sesame-two") == 1
+    assert definitions("--db-pass", "sesame-one", "sesame-two") == 1
+
+
+def test_secret_in_coloured_output_is_masked(project):
+    project.commit({"train.py": r"exit('\x1b[33mapi_key\x1b[0m=\x1b[32msesame-one\x1b[0m')"})
+    project.collect(status=2)
+    assert "api_key=***" in project.only_run().measurement.failure.output
+
+
 def test_database_with_zeros_anywhere_is_rebuilt(project, monkeypatch, capsys):
     with_runs(project.store, [0.5] * 8 + [1.0] * 8)
     monkeypatch.chdir(project.root)
@@ -185,6 +206,15 @@ def test_output_to_a_full_disk_is_named(project, arguments):
     assert "Traceback" not in said and "Exception" not in said
 
 
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+@pytest.mark.parametrize("arguments", [COLLECT, ("record", "--", "python", "train.py")])
+def test_measuring_goes_on_without_stderr(project, arguments, redirection):
+    project.commit({"train.py": timed_loop(steps="40")})
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", *PACEKEEPER, *arguments]
+    assert subprocess.call(command, cwd=project.root, stdout=subprocess.DEVNULL) == 0
+    assert project.only_run().measurement.results
+
+
 def test_unexpected_error_is_a_message_and_never_the_status_of_a_slowdown(monkeypatch, capsys):
     monkeypatch.delenv("PACEKEEPER_TRACEBACK")
     monkeypatch.setattr(Database, "reading", lambda _: {}["token=swordfish"])
@@ -214,6 +244,14 @@ def test_absurd_start_up_is_refused_and_a_diverged_loss_is_not():
 
     assert "beyond the limits" in flaw(start_up=StartUp(imports=1e308))
     assert not flaw(learning=Learning(losses=(1e38,)))
+
+
+@pytest.mark.parametrize(("ratio", "is_left_out"), [(1e308, True), (1e-308, True), (2.0, False)])
+def test_absurd_proof_or_recipe_is_left_out(ratio, is_left_out):
+    proof = Proof("train", "box", None, None, "slower", ratio, (1e-40, 1e40), 1, START)
+    recipe = Recipe("train", "box", START, "run", trials=(Trial("a", "slower", (ratio, 1, 1e40)),))
+    assert bool(flaw_in(Entry(1, proofs=(proof,)))) == is_left_out
+    assert bool(flaw_in(Entry(1, recipes=(recipe,)))) == is_left_out
 
 
 def test_file_that_unpacks_too_far_is_refused_once(project, tmp_path):

@@ -1,11 +1,13 @@
 """`pacekeeper prove`, on real repositories and processes."""
 
 import json
+import signal
 import subprocess
 
 import pytest
 
 from pacekeeper.app.cli import main
+from pacekeeper.storage.journal.files import Journal
 from projects import timed_loop
 from scripts import paced
 
@@ -146,6 +148,33 @@ def test_compare_goes_on_and_its_proof_is_stored_without_secrets(project):
     assert stored["proof"] == report["proof"]
 
 
+def test_secrets_over_several_lines_or_from_a_script_are_not_stored_and_a_purge_deletes_it(project):
+    slow = 'cost = 0.03, dict(api_key=(\n"sesame-1"\n)), """\npassword = sesame-2\n""", "sesame-3"'
+    base = {"run.sh": "export DATA_TOKEN=sesame-3\npython train.py\n"}
+    base["train.py"] = paced("cost[0]", before="cost = 0.02,")
+    two_commits(project, base, {"train.py": paced("cost[0]", before=slow)})
+    project.run("prove", "HEAD~", "HEAD", "--", "sh", "run.sh")
+    (proof,) = Journal(project.store).proofs()
+    assert "password = ***" in proof.patch and "sesame" not in repr(proof)
+    project.run("forget", "--purge", project.runs()[0].id)
+    assert not Journal(project.store).proofs()
+
+
+def test_interrupted_search_gives_the_edits_that_it_has_proven(project, tmp_path):
+    script = "first = {}\nmiddle = 0\nsecond = {}"
+    sides = (paced("first + second", before=script.format(*c)) for c in [(0.01, 0), (0.03, 0.02)])
+    two_commits(project, *({"train.py": side} for side in sides))
+    arguments = "prove", "HEAD~", "HEAD", "--patch", tmp_path / "fix", *TRAIN
+    command = project.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    next(line for line in command.stderr if line.startswith("Comparing base with"))
+    command.send_signal(signal.SIGINT)
+    said = command.communicate()[0]
+    assert command.returncode == 2 and "undoing it wins back" in said
+    assert "The search ended early. It was interrupted. Still suspect, 1 edit:" in said
+    project.git("apply", tmp_path / "fix")
+    assert not Journal(project.store).proofs()[0].out_of_time
+
+
 def test_bisect_goes_on_from_the_commit_to_the_edit(project):
     for cost, version in [(0.02, 0), (0.02, 1), (0.03, 2)]:
         project.commit({"train.py": paced(cost, before=harmless(version, 1))})
@@ -166,6 +195,7 @@ def test_bad_requests_are_refused_before_anything_is_measured(project):
         (["HEAD"], "no edit to undo"),
         (["HEAD~", "--patch", "train.py"], "is not a patch"),
         (["HEAD~", "--patch", "missing/fix.patch"], "cannot be written"),
+        (["HEAD~", "--patch", "train.py/fix.patch"], "cannot be written"),
     ]:
         assert said in project.run("prove", *arguments, *TRAIN, status=2).stderr
     assert not project.runs()

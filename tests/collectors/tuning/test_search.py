@@ -22,7 +22,7 @@ def searched(**outcomes):
 
     trials = SimpleNamespace(
         threshold=0.02,
-        setup=SimpleNamespace(journal=SimpleNamespace(add_recipe=id)),
+        store=lambda *_: None,
         profile=lambda setting, deadline: Measured(setting, RUNS["ranker-tf32"]),
         switch_on=switch_on,
         confirm=lambda *_: Trial("recipe", *LARGE_GAIN),

@@ -116,6 +116,24 @@ def test_confirmation_goes_on_after_its_verdict_until_the_gain_is_known_within_a
     assert found["interval"][1] <= 1.1 * found["ratio"]
 
 
+def test_fault_of_the_machine_ends_the_search_with_the_trials_so_far(project):
+    full = "batch == 32 and open('/dev/full', 'wb', 0).write(b'x')"
+    project.commit({"train.py": paced("0.02", "batch", f"{BATCH}\n{full}")})
+    said = project.run("tune", "--vary", "batch=8,16,32", *TRAIN, status=2).stdout
+    assert "No recipe: the search ended early" in said and "No space left" in said
+    assert "batch=16: 2.0× faster" in said and not stored(project).recipe.steps
+
+
+def test_secret_values_are_not_stored_and_a_purge_deletes_the_recipe(project):
+    project.commit({"train.py": paced("0.02 if 'one' in sys.argv[2] else 0.01")})
+    command = "--", "python", "train.py", "--api-key", "{k}"
+    found, _ = tune(project, "--vary", "k=sesame-one,sesame-two", *command)
+    assert found["values"] == {"k": "sesame-two"}
+    assert "sesame" not in repr(stored(project))
+    project.run("forget", "--purge", found["run_id"])
+    assert not list(project.store.glob("journal/recipes/*"))
+
+
 def test_trial_that_hangs_is_reported_and_the_next_is_made(project):
     script = paced("0.02 / batch", before=BATCH, body="time.sleep(600 * (batch == 3))")
     project.commit({"train.py": script})
