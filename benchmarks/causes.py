@@ -115,16 +115,16 @@ def measure(args: argparse.Namespace, plants: list[Plant], work: Path) -> None:
         # A waiting collector polls the GPU's driver, which would disturb the one that measures.
         for launch in wave:
             launch.process.send_signal(signal.SIGSTOP)
-        for ended, launch in enumerate(wave, 1):
+        for launch in wave:
             if run := launch.finish(min(left(), 25 if on_gpu else 90)):
-                runs[launch.name] = _without_idle(run, len(wave) - ended)
+                runs[launch.name] = _without_idle(run, len(wave) - 1)
             print(f"{time.monotonic() - started:4.0f} s  {_describe(launch, run)}", flush=True)
             (args.folder / "runs.json.gz").write_bytes(gzip.compress(msgspec.json.encode(runs)))
     _pack(work / "launches", args.folder / "raw.tar")
 
 
 def _without_idle(run: Run, waiting: int) -> Run:
-    """The later launches of its wave hold the GPU at their gates, but do not use it."""
+    """The other launches of its wave held the GPU at their gates, but not while it was timed."""
     environment = run.measurement.environment
     if not (others := int(environment.gpu.get("other_processes", 0))):
         return run
