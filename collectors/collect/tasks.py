@@ -86,7 +86,9 @@ def link_advice(
         if brought or not os.path.exists(repository.root / path):
             return False
         # Not `is_tracked`, which does not look into submodules.
-        return not any(Path(file).is_relative_to(path) for file in repository.tracked_files())
+        inside = (Path(f) for f in repository.tracked_files() if Path(f).is_relative_to(path))
+        # Git keeps a folder for data only if it has a file, such as .gitkeep.
+        return all(file.name.startswith(".") and file != Path(path) for file in inside)
 
     # A script may also say in its own words that a folder is empty.
     named = filter(is_left_behind, map(from_root, failures.named_paths(failure)))

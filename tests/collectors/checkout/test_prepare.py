@@ -95,6 +95,13 @@ def test_sparse_checkout_of_the_user_does_not_thin_the_commit(project):
     assert not (project.root / "b").exists()
 
 
+def test_data_folder_that_git_keeps_by_a_placeholder_gets_the_advice_to_link_it(project):
+    script = "raise RuntimeError('No input file found in data/imgs, put your images there')"
+    project.commit({"train.py": script, "data/imgs/.keep": ""})
+    project.write({"data/imgs/a.jpg": ""})
+    assert "--link data" in project.collect(status=2).stderr
+
+
 def test_ignored_data_stops_the_collection_until_it_is_linked(project, tmp_path):
     reads = """
         assert open("data/x/prepare.py").read() == "old" and not os.path.exists("data/x/later.py")
