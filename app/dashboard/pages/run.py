@@ -97,12 +97,15 @@ def _chosen(snapshot: Snapshot) -> tuple[Run, Sequence[Run]] | None:
         lack = f"{short_sha(sha)} has no runs."
         controls.html(health.suggestion(collecting_commit(snapshot, sha), lack))
         return None
-    run = run or max(runs, key=lambda each: (each.kind == "project", each.started))
+    run = run or max(
+        runs, key=lambda each: (each.kind == "project", not each.variant, each.started)
+    )
     controls.pin(run=run.id)
     with right:
         texts = {
             each.id: f"{each.probe}{' (failed)' if each.measurement.failure else ''} · "
             f"{each.machine.name} · {each.started:%Y-%m-%d %H:%M} · {each.id[-4:]}"
+            + "".join(f" · {setting}" for setting in each.variant)
             for each in (*reversed(runs), run)
         }
         controls.choose("Run", "run", texts, run.id, ["commit"])
@@ -168,6 +171,8 @@ def _profile(run: Run) -> None:
             "steps after the timed ones: repeat it without `--no-profile`, and with fewer "
             "`--steps` if the script is short."
         )
+        if run.origin == "compare":
+            text = "This run has no profile. A comparison profiles at most one pair of launches."
         controls.html(tag("h2", "Profile"), advice(text))
         return
     busy = (

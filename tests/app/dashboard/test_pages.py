@@ -221,6 +221,18 @@ def test_run_is_forgotten_from_its_page_and_brought_back(context, team):
     assert team.json("runs", "--forgotten") == []
 
 
+def test_run_page_opens_on_the_commit_itself_and_not_on_a_later_trial(context, tmp_path):
+    project, commit = Project(tmp_path, init=False), made_up_commit(0)
+    trial = {"variant": ("1 edit undone",), "origin": "compare", "in_series": False, "later": 60}
+    runs = [made_up_run(commit, {"step_time": 0.5}, **fields) for fields in ({}, trial)]
+    store_line(project.store, [commit], runs)
+    with serving(project, "dashboard") as server:
+        with visiting(context, f"{server.url}?page=run") as page:
+            expect(page).to_have_url(re.compile(runs[0].id))
+        with visiting(context, f"{server.url}?page=run&run={runs[1].id}") as page:
+            expect(page.get_by_text("profiles at most one pair")).to_be_visible()
+
+
 def test_each_link_shows_its_view_or_says_why_it_cannot(context, team):
     answers = {
         "page=diff&base=v1.0&head=main": "11 commits from base to head",
