@@ -24,6 +24,8 @@ NOTABLE_SHARE = 0.05
 LEAST_ON_HOST, LEAST_ON_GPU = 16 * 2**20, 2 * 2**20
 # A line is named if it explains this share of the rise.
 _LINE_SHARE = 0.3
+# Above this many times the rise, a line's own rise needs a word of explanation.
+_BEYOND_THE_RISE = 1.5
 # Head's growth in a step is news if it is this many times base's.
 _NEW_GROWTH = 2.0
 
@@ -64,6 +66,7 @@ def check_peak_memory(base: Launches, head: Launches, limits: Limits) -> Check:
     if line:
         how = "holds {} more at the peak" if on_gpu else "raises the peak by {} more than in base"
         said.append(f"{line.file}:{line.number} {how.format(quantity(extra, 'B'))}")
+        said[-1] += ", while other lines need less" * (extra > _BEYOND_THE_RISE * (after - before))
     fails = rose and bool(limits.peak_memory)
     return Check("peak_memory", ". ".join(said) + ".", problem, fails, line)
 

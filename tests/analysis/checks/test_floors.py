@@ -1,14 +1,17 @@
 """When a rise in memory or start-up counts, between two sides and along a history."""
 
+from dataclasses import replace
+
 import pytest
 
 from pacekeeper.analysis.checks.peak_memory import check_peak_memory
 from pacekeeper.analysis.checks.start_up import check_start_up
 from pacekeeper.analysis.regressions.changes import find_changes
 from pacekeeper.analysis.runs.memory_growth import growth_per_step
-from pacekeeper.checks import StartUp
+from pacekeeper.checks import Allocation, Memory, StartUp
 from pacekeeper.config import Limits
 from pacekeeper.metrics import METRICS
+from pacekeeper.profile import Line
 from pacekeeper.run import Measurement, Result
 from pacekeeper.series import Point, Series
 
@@ -62,6 +65,17 @@ def test_wobble_in_memory_is_no_rise(base, head):
 )
 def test_noise_in_the_start_up_is_no_rise(base, head):
     assert check_start_up(base, head, LIMITS).ok
+
+
+@pytest.mark.parametrize(("grown", "is_explained"), [(100, False), (300, True)])
+def test_line_that_grew_by_more_than_the_peak_is_explained(grown, is_explained):
+    def side(peak, size):
+        line = Allocation(Line("train.py", 3, text="optimizer.step()"), size * MIB)
+        return [replace(peaks(peak)[0], memory=Memory(allocations=(line,)))]
+
+    summary = check_peak_memory(side(600, 10), side(700, 10 + grown), Limits()).summary
+    assert f"train.py:3 raises the peak by {grown} MiB" in summary
+    assert ("other lines need less" in summary) == is_explained
 
 
 def test_compilation_that_base_does_not_have_counts():
