@@ -1,6 +1,7 @@
 """A recipe's sentences and rows, for text, Markdown and the dashboard."""
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pacekeeper.analysis.checks.check import describe_change
@@ -17,6 +18,8 @@ NO_DIAGNOSIS = (
     "The script may not use torch, or may have ended too soon."
 )
 ON_TOP = "Each gain was measured with the earlier trials' gains in place, so apply all steps."
+# An unsure trial that took less than this share of the time is pointed out.
+_PROMISING = 0.9
 
 
 class ValueRow(NamedTuple):
@@ -51,7 +54,7 @@ def headline(recipe: Recipe) -> str:
     if recipe.confirmation:
         return "No recipe: fresh launches did not confirm what the trials gained"
     if recipe.trials:
-        return "No recipe: no trial was faster"
+        return "No recipe: no trial was clearly faster"
     if recipe.untried:
         return "No recipe: the budget had no room for a trial"
     return "No recipe: no switch applies" if recipe.searched else "No trials were asked for"
@@ -66,6 +69,8 @@ def summary(tuning: Tuning) -> list[str]:
     elif found:
         said.append(f"Against the script as it is: {gain(found)}. {' '.join(found.notes)}".strip())
         said += ["A larger --budget may settle it."] * (found.outcome == "unsure")
+    elif names := ", ".join(trial.name for trial in _latest(recipe) if _may_be_faster(trial)):
+        said.append(f"May be faster: {names}. A larger --budget may settle it.")
     if recipe.untried:
         names = ", ".join(recipe.untried)
         least = f" to {recipe.needed_budget} or more" if recipe.needed_budget else ""
@@ -106,8 +111,23 @@ def instruction(found: Instruction) -> str:
 
 def not_kept(recipe: Recipe) -> list[tuple[str, str, str]]:
     """The name, result and notes of the latest trial of each thing that is not in the recipe."""
-    latest = {trial.name: trial for trial in recipe.trials}.values()
-    return [(t.name, gain(t), " ".join(t.notes)) for t in latest if not t.kept]
+
+    def notes(trial: Trial) -> Iterator[str]:
+        yield from trial.notes
+        # Without a confirmation, the user may still want to try what seemed to gain.
+        for each in () if recipe.confirmed else trial.instructions:
+            places = ", ".join(f"{line.file}:{line.number}" for line in each.lines)
+            yield f"To try it{' at ' * bool(places)}{places}: {instruction(each)}"
+
+    return [(t.name, gain(t), " ".join(notes(t))) for t in _latest(recipe) if not t.kept]
+
+
+def _latest(recipe: Recipe) -> Iterable[Trial]:
+    return {trial.name: trial for trial in recipe.trials}.values()
+
+
+def _may_be_faster(trial: Trial) -> bool:
+    return trial.outcome == "unsure" and trial.ratio < _PROMISING
 
 
 def value_rows(recipe: Recipe) -> dict[str, list[ValueRow]]:

@@ -85,9 +85,10 @@ class LaunchedTrials(contextlib.ExitStack):
         return log_ratio if self._forwards else -log_ratio
 
     def compare(self, fewer: Undone, more: Undone, least: float) -> Estimate | Broken:
+        on_top = f", on top of {counted(len(fewer), 'other')}" if fewer else ""
         seconds = max(USUAL_SECONDS, _TO_CONFIRM * self._ends.seconds)
         with (
-            self._trial(f"Confirming {self._describe(more - fewer)}"),
+            self._trial(f"Confirming {self._describe(more - fewer)}{on_top}"),
             self._side(fewer) as kept,
             self._side(more) as trial,
         ):

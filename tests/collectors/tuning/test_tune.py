@@ -2,12 +2,14 @@
 
 import json
 import textwrap
+from dataclasses import replace
 
 import pytest
 
 from pacekeeper.app.render.tuning_report import as_markdown, as_text
 from pacekeeper.app.services.tune import past_recipes, past_tuning
 from pacekeeper.config import load
+from pacekeeper.recipes import Trial
 from scripts import numbered_launch, paced
 
 TRAIN = ("--", "python", "train.py", "--batch={batch}")
@@ -105,7 +107,11 @@ def test_gain_that_fresh_launches_do_not_confirm_is_not_promised(project):
     found, trials = tune(project, "--vary", "batch=1,2", *TRAIN)
     assert (trials["batch=2"]["outcome"], trials["batch=2"]["kept"]) == ("faster", False)
     assert (found["ratio"], found["values"], found["saved"]) == (1, {"batch": "1"}, None)
-    assert "did not confirm" in as_text(stored(project))
+    assert "did not confirm" in as_text(tuning := stored(project))
+    assert "To try it: Run the command with 2 for {batch}." in as_text(tuning)
+    unsure = Trial("malloc", "unsure", (0.7, 0.2, 2.0)), Trial("tf32", "unsure", (0.98, 0.9, 1.1))
+    recipe = replace(tuning.recipe, trials=unsure, confirmation=None)
+    assert "May be faster: malloc. A larger --budget" in as_text(replace(tuning, recipe=recipe))
 
 
 def test_confirmation_goes_on_after_its_verdict_until_the_gain_is_known_within_a_tenth(project):
