@@ -1,5 +1,6 @@
 """`pacekeeper prove`, on real repositories and processes."""
 
+import functools
 import json
 import signal
 import subprocess
@@ -165,7 +166,10 @@ def test_interrupted_search_gives_the_edits_that_it_has_proven(project, tmp_path
     sides = (paced("first + second", before=script.format(*c)) for c in [(0.01, 0), (0.03, 0.02)])
     two_commits(project, *({"train.py": side} for side in sides))
     arguments = "prove", "HEAD~", "HEAD", "--patch", tmp_path / "fix", *TRAIN
-    command = project.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A shell's background job, which the tests may be, ignores SIGINT.
+    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = project.start(*arguments, **pipes, text=True, preexec_fn=restore)
     next(line for line in command.stderr if line.startswith("Comparing base with"))
     command.send_signal(signal.SIGINT)
     said = command.communicate()[0]
