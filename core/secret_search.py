@@ -79,7 +79,7 @@ _FORMS = [
     re.compile(pattern)
     for pattern in (
         rf"(?i)(?:\bbearer|\blogin \S+ password|\bsshpass -p)\s+{_VALUE}",
-        rf"\bwandb login(?: +--host +\S+| +--\S+)*+ +{_VALUE}",
+        rf"(?i)\bwandb login(?:\s+--host\s+\S+|\s+--\S+)*+\s+{_VALUE}",
         r"""(?i)\bauthorization["']?\]? *[:=] *["']?(?:[a-z]+ )?+(?P<value>[^\s"']{4,})""",
         rf"\baws configure set \S*(?:secret_access_key|session_token) +{_VALUE}",
         rf"""(?i)\bpassword["']?(?::| *=> *)(?P<value>{_LITERAL}|[^\s"',}}]+)""",

@@ -64,6 +64,9 @@ BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
         ("  wandb_api_key ........ sesame12345", "  wandb_api_key ........ ***"),
         ("api_key:\n  sesame12345", "api_key:\n  ***"),
         ("wandb login --relogin --host h abc", "wandb login --relogin --host h ***"),
+        ("WANDB LOGIN abc", "WANDB LOGIN ***"),
+        ("wandb login\tabc", "wandb login\t***"),
+        ("wandb login\n  abc", "wandb login\n  ***"),
     ],
 )
 def test_secret_is_masked(text, stored):
