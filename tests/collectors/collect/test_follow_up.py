@@ -111,14 +111,14 @@ def test_slowdown_that_a_slow_launch_before_it_made_look_faster_is_not_ruled_out
 def test_speed_up_is_dropped_once_noisy_pairs_rule_it_out_on_its_own_side(project):
     shas = history(project, [100] * 6, [100] * 6)
     step = f"0.08 * ((1, 1.12)[launch % 2] if {IN_TURNS} else 0.7)"
-    script = paced(step, before=numbered_launch(project.root.parent))
-    shas += [project.commit({"train.py": f"{script}# {number}"}) for number in range(2)]
+    # With one counter for both commits, either could get all the slow launches of a comparison.
+    for name in ("first", "second"):
+        (counter := project.root.parent / name).mkdir()
+        shas.append(project.commit({"train.py": paced(step, before=numbered_launch(counter))}))
     collect(project, shas, "--no-follow-up")
     assert set(flagged(project, shas)) == {6}
     follow_up_at_leisure(project, shas)
-    assert compared(project, shas)[0] == (6, "same")
-    # The last two commits draw from one counter, so either may get all the slow launches.
-    assert set(flagged(project, shas)) <= {7}
+    assert (compared(project, shas)[0], flagged(project, shas)) == ((6, "same"), {})
     assert sum(run.commit.sha == shas[5] and not run.in_series for run in project.runs()) <= 6
 
 
