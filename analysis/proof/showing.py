@@ -12,10 +12,6 @@ _LONGEST_TEXT = 200
 
 def place_of(hunk: Hunk, redact: Callable[[str], str]) -> EditPlace:
     file, lines = hunk.file, hunk.span.new
-    rows = ((hunk.new.strip() and hunk.new) or hunk.old).decode(errors="replace").split("\n")
-    code = [at for at, row in enumerate(rows) if row.strip()[:1] not in ("", "#")] or [0]
-    first = _masked_rows([file], redact).get(rows[code[0]], rows[code[0]])
-    text = redact_source(file.path, first.strip(), redact)[:_LONGEST_TEXT]
     if hunk.kind != "lines":
         text = "(the whole file)" if hunk.kind == "file" else "(the file's name or mode)"
         return EditPlace(
@@ -25,6 +21,10 @@ def place_of(hunk: Hunk, redact: Callable[[str], str]) -> EditPlace:
             text,
             "removed" if not file.head else "changed" if file.base else "added",
         )
+    rows = ((hunk.new.strip() and hunk.new) or hunk.old).decode(errors="replace").split("\n")
+    code = [at for at, row in enumerate(rows) if row.strip()[:1] not in ("", "#")] or [0]
+    first = _masked_rows([file], redact).get(rows[code[0]], rows[code[0]])
+    text = redact_source(file.path, first.strip(), redact)[:_LONGEST_TEXT]
     if not hunk.new.strip():
         line = max(1, min(lines.start + 1, len(file.head.lines()) if file.head else 1))
         return EditPlace(file.path, line, line, text, "removed")

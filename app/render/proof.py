@@ -57,14 +57,12 @@ def conclusion(proof: Proof) -> str:
         said.append(f"With {these} undone, head is {change}.")
     if proof.stopped:
         said.append(f"The search ended early. {proof.stopped.rstrip('.')}.")
+    elif proof.suspects and proof.out_of_time:
+        said.append("The budget is spent.")
+    elif proof.suspects:
+        said.append(f"Nothing{' more' * bool(count)} could be confirmed.")
     if proof.suspects:
-        why = (
-            "The budget is spent"
-            if proof.out_of_time
-            else f"Nothing{' more' * bool(count)} could be confirmed"
-        )
         first = f", the first {_SHOWN_SUSPECTS}" if proof.suspect_count > _SHOWN_SUSPECTS else ""
-        said += [] if proof.stopped else [f"{why}."]
         said.append(f"Still suspect, {counted(proof.suspect_count, 'edit')}{first}:")
     elif rest == proof.verdict and rest in ("slower", "faster") and not proof.stopped:
         what = "the rest" if count else "it"
