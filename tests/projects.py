@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -44,6 +45,11 @@ def wait_until(condition, seconds=90):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
+
+
+def heed_sigint():
+    """For `preexec_fn`. A shell's background job, which the tests may be, ignores SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def gpu_neighbours():

@@ -15,7 +15,7 @@ from pacekeeper.collectors.launch.workspace import Workspace
 from pacekeeper.config import Config
 from pacekeeper.storage.git.repository import Repository
 from pacekeeper.storage.journal.files import Journal
-from projects import NASTY_SUBJECT, is_gone, timed_loop, wait_until
+from projects import NASTY_SUBJECT, heed_sigint, is_gone, timed_loop, wait_until
 
 
 def history(project, *scripts):
@@ -139,8 +139,7 @@ def test_interrupted_collection_leaves_nothing_running_and_resumes(project, tmp_
         "python",
         "train.py",
     )
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with project.start(*arguments, stderr=subprocess.PIPE, preexec_fn=restore) as collector:
+    with project.start(*arguments, stderr=subprocess.PIPE, preexec_fn=heed_sigint) as collector:
         wait_until(pids.exists)
         collector.send_signal(how)
         assert b"Traceback" not in collector.stderr.read()

@@ -1,6 +1,5 @@
 """`pacekeeper prove`, on real repositories and processes."""
 
-import functools
 import json
 import signal
 import subprocess
@@ -9,7 +8,7 @@ import pytest
 
 from pacekeeper.app.cli import main
 from pacekeeper.storage.journal.files import Journal
-from projects import timed_loop
+from projects import heed_sigint, timed_loop
 from scripts import paced
 
 TRAIN = ("--", "python", "train.py")
@@ -166,10 +165,8 @@ def test_interrupted_search_gives_the_edits_that_it_has_proven(project, tmp_path
     sides = (paced("first + second", before=script.format(*c)) for c in [(0.01, 0), (0.03, 0.02)])
     two_commits(project, *({"train.py": side} for side in sides))
     arguments = "prove", "HEAD~", "HEAD", "--patch", tmp_path / "fix", *TRAIN
-    # A shell's background job, which the tests may be, ignores SIGINT.
-    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    command = project.start(*arguments, **pipes, text=True, preexec_fn=restore)
+    command = project.start(*arguments, **pipes, text=True, preexec_fn=heed_sigint)
     next(line for line in command.stderr if line.startswith("Comparing base with"))
     command.send_signal(signal.SIGINT)
     said = command.communicate()[0]
